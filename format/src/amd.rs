@@ -1,0 +1,109 @@
+//! AMD target IDs.
+
+use std::{fmt, str::FromStr};
+
+use crate::ParseError;
+
+/// The members of each generic target, from LLVM 22's AMDGPUUsage. Names do not tell: gfx908 is in none.
+const GENERIC_TARGETS: &[(&str, &[&str])] = &[
+    ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
+    ("gfx9-4-generic", &["gfx942", "gfx950"]),
+    ("gfx10-1-generic", &["gfx1010", "gfx1011", "gfx1012", "gfx1013"]),
+    ("gfx10-3-generic", &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"]),
+    ("gfx11-generic", &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"]),
+    ("gfx12-generic", &["gfx1200", "gfx1201"]),
+];
+
+/// The setting of `xnack` or `sramecc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Feature {
+    /// Not named: code runs with either setting.
+    Any,
+    /// `-`
+    Off,
+    /// `+`
+    On,
+}
+
+/// A processor with its features, such as `gfx90a:xnack+`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gfx {
+    processor: String,
+    sramecc: Feature,
+    xnack: Feature,
+}
+
+impl Gfx {
+    /// The name without features.
+    pub fn processor(&self) -> &str {
+        &self.processor
+    }
+
+    /// Whether this is a target that stands for a whole family, such as `gfx11-generic`.
+    pub fn is_generic(&self) -> bool {
+        self.processor.ends_with("-generic")
+    }
+
+    /// The same processor, with either setting of each feature.
+    pub fn without_features(&self) -> Self {
+        Self { processor: self.processor.clone(), sramecc: Feature::Any, xnack: Feature::Any }
+    }
+
+    pub(crate) fn features(&self) -> [(&'static str, Feature); 2] {
+        [("sramecc", self.sramecc), ("xnack", self.xnack)]
+    }
+
+    pub(crate) fn is_generic_for(&self, device: &Self) -> bool {
+        GENERIC_TARGETS.iter().any(|(name, members)| *name == self.processor && members.contains(&device.processor()))
+    }
+}
+
+impl FromStr for Gfx {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let parse = || {
+            let mut parts = text.split(':');
+            let processor = parts.next()?;
+            let model = processor.strip_prefix("gfx")?;
+            let well_formed = model.starts_with(|c: char| c.is_ascii_digit())
+                && model.len() <= 24
+                && model.bytes().all(|b| b.is_ascii_digit() || b.is_ascii_lowercase() || b == b'-');
+            let mut gfx = Self { processor: processor.to_owned(), sramecc: Feature::Any, xnack: Feature::Any };
+            for part in parts {
+                let (name, setting) = match part.strip_suffix('+') {
+                    Some(name) => (name, Feature::On),
+                    None => (part.strip_suffix('-')?, Feature::Off),
+                };
+                let feature = match name {
+                    "sramecc" => &mut gfx.sramecc,
+                    "xnack" => &mut gfx.xnack,
+                    _ => return None,
+                };
+                if std::mem::replace(feature, setting) != Feature::Any {
+                    return None;
+                }
+            }
+            well_formed.then_some(gfx)
+        };
+        parse().ok_or_else(|| ParseError::target(text))
+    }
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Any => "",
+            Self::Off => "-",
+            Self::On => "+",
+        })
+    }
+}
+
+impl fmt::Display for Gfx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.processor)?;
+        let mut fixed = self.features().into_iter().filter(|(_, setting)| *setting != Feature::Any);
+        fixed.try_for_each(|(name, setting)| write!(f, ":{name}{setting}"))
+    }
+}

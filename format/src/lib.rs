@@ -1,0 +1,31 @@
+//! The unibin bundle format, as `format-spec.md` defines it, and the rule that matches images to devices.
+//!
+//! Everything here is a pure function of bytes in memory.
+
+#![forbid(unsafe_code)]
+
+mod amd;
+mod catalog;
+mod decode;
+pub mod embed;
+mod encode;
+mod error;
+pub mod layout;
+pub mod matching;
+mod nvidia;
+mod payload;
+mod target;
+mod text;
+pub mod x86;
+
+pub use amd::{Feature, Gfx};
+pub use catalog::{
+    Block, Catalog, Codec, Convention, Digest, Entry, Extent, Image, Model, Module, Parameter, Shape, digest,
+};
+pub use decode::Bundle;
+pub use encode::encode_tables;
+pub use error::Error;
+pub use nvidia::{CudaVersion, Sm, Suffix, ptx_text};
+pub use target::{ParseError, Target};
+pub use text::Printable;
+pub use x86::CpuLevel;

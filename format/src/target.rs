@@ -1,0 +1,139 @@
+//! What an image was built for.
+
+use std::{fmt, str::FromStr};
+
+use crate::{CpuLevel, Gfx, Printable, Sm};
+
+/// A word that does not name what it should.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{}` is not {expected}", Printable(.text))]
+pub struct ParseError {
+    pub(crate) text: String,
+    pub(crate) expected: &'static str,
+}
+
+impl ParseError {
+    pub(crate) fn target(text: &str) -> Self {
+        let expected = "a target; targets look like sm_80, sm_90a, compute_80 (PTX), gfx90a:xnack+ or x86-64-v3";
+        Self { text: text.to_owned(), expected }
+    }
+}
+
+/// An image's kind together with the architecture that it was built for.
+///
+/// It parses from, and displays as, the word that `--arch` takes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    /// NVIDIA machine code: `sm_80`.
+    Cubin(Sm),
+    /// PTX, which the driver compiles: `compute_80`.
+    Ptx(Sm),
+    /// An AMD code object: `gfx90a`.
+    Amd(Gfx),
+    /// A shared object for the CPU: `x86-64-v3`.
+    Host(CpuLevel),
+    /// Written by a later release. It is listed and carried along, but never run.
+    Unknown {
+        /// The stored kind.
+        kind: u16,
+        /// The stored architecture.
+        architecture: String,
+    },
+}
+
+impl Target {
+    pub(crate) fn from_record(kind: u16, architecture: &str) -> Self {
+        let known = match kind {
+            1 => architecture.parse().ok().map(Self::Cubin),
+            2 => architecture.parse().ok().map(Self::Ptx),
+            3 => architecture.parse().ok().map(Self::Amd),
+            4 => architecture.parse().ok().map(Self::Host),
+            _ => None,
+        };
+        known.unwrap_or_else(|| Self::Unknown { kind, architecture: architecture.to_owned() })
+    }
+
+    pub(crate) fn kind_code(&self) -> u16 {
+        match self {
+            Self::Cubin(_) => 1,
+            Self::Ptx(_) => 2,
+            Self::Amd(_) => 3,
+            Self::Host(_) => 4,
+            Self::Unknown { kind, .. } => *kind,
+        }
+    }
+
+    /// `cubin`, `ptx`, `hsaco`, `host` or `unknown`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Cubin(_) => "cubin",
+            Self::Ptx(_) => "ptx",
+            Self::Amd(_) => "hsaco",
+            Self::Host(_) => "host",
+            Self::Unknown { .. } => "unknown",
+        }
+    }
+
+    /// The architecture alone: `sm_80` for both a cubin and PTX.
+    pub fn architecture(&self) -> String {
+        match self {
+            Self::Cubin(sm) | Self::Ptx(sm) => sm.to_string(),
+            Self::Amd(gfx) => gfx.to_string(),
+            Self::Host(level) => level.to_string(),
+            Self::Unknown { architecture, .. } => architecture.clone(),
+        }
+    }
+}
+
+impl FromStr for Target {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let word = text.trim().to_ascii_lowercase();
+        let target = match word.strip_prefix("compute_") {
+            Some(rest) => format!("sm_{rest}").parse().map(Self::Ptx),
+            None => (word.parse().map(Self::Cubin))
+                .or_else(|_| word.parse().map(Self::Amd))
+                .or_else(|_| word.parse().map(Self::Host)),
+        };
+        target.map_err(|_| ParseError::target(text))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ptx(sm) => f.pad(&sm.to_string().replace("sm_", "compute_")),
+            other => Printable(&other.architecture()).fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_parse_to_one_spelling() {
+        for (word, canonical) in [
+            ("sm_37", "sm_37"),
+            (" SM_90A ", "sm_90a"),
+            ("compute_100f", "compute_100f"),
+            ("gfx90a:xnack+:sramecc-", "gfx90a:sramecc-:xnack+"),
+            ("gfx10-3-generic", "gfx10-3-generic"),
+            ("x86_64", "x86-64"),
+            ("x86-64-v3", "x86-64-v3"),
+        ] {
+            assert_eq!(word.parse::<Target>().unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn other_words_are_refused() {
+        for word in
+            ["", "sm_", "sm_8", "sm_80x", "sm80", "gfx", "gfx90a:xnack", "gfx90a:xnack+:xnack-", "gfx9/..", "x86"]
+        {
+            assert_eq!(word.parse::<Target>(), Err(ParseError::target(word)));
+        }
+    }
+}

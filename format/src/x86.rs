@@ -1,0 +1,66 @@
+//! Everything that the Rust crates know about x86-64. Its C counterpart is `unibin/detail/x86_64.h`.
+
+use std::{fmt, str::FromStr};
+
+use crate::ParseError;
+
+/// The host's `e_machine`.
+pub const ELF_MACHINE: u16 = 62;
+/// `R_X86_64_PC64`: a 64-bit distance, which no payload is too large for.
+pub const RELOCATION_PC64: u32 = 24;
+/// `SHF_X86_64_LARGE`: keeps a section out of the 2 GiB that code must be able to reach.
+pub const SECTION_FLAG_LARGE: u64 = 0x1000_0000;
+/// The GNU property that marks an object as fit for control-flow protection (IBT and shadow stacks), and its value.
+/// One input without it would switch the protection off for the whole program.
+pub const CONTROL_FLOW_PROPERTY: (u32, u32) = (0xc000_0002, 3);
+/// The target that clang compiles host images for.
+pub const TRIPLE: &str = "x86_64-linux-gnu";
+
+/// A micro-architecture level of the x86-64 psABI. Code for one level runs on every later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CpuLevel(u8);
+
+impl CpuLevel {
+    /// The level that every CPU has.
+    pub const BASELINE: Self = Self(1);
+    /// The levels that `--arch host` stands for.
+    pub const DEFAULT_SET: [Self; 3] = [Self(1), Self(3), Self(4)];
+
+    /// Level 1, 2, and so on.
+    pub fn new(level: u32) -> Option<Self> {
+        (1..=9).contains(&level).then_some(Self(level as u8))
+    }
+
+    /// The level of the CPU that this runs on.
+    pub fn of_this_cpu() -> Self {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+        }
+        let v2 = has!("cmpxchg16b" "popcnt" "sse3" "ssse3" "sse4.1" "sse4.2");
+        let v3 = v2 && has!("avx" "avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe" "xsave");
+        let v4 = v3 && has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
+        Self(1 + u8::from(v2) + u8::from(v3) + u8::from(v4))
+    }
+}
+
+impl FromStr for CpuLevel {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let level = match text.replace('_', "-").strip_prefix("x86-64") {
+            Some("") => Some(Self::BASELINE),
+            Some(rest) => rest.strip_prefix("-v").and_then(|digit| digit.parse().ok()).and_then(Self::new),
+            None => None,
+        };
+        level.ok_or_else(|| ParseError::target(text))
+    }
+}
+
+impl fmt::Display for CpuLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            1 => f.write_str("x86-64"),
+            level => write!(f, "x86-64-v{level}"),
+        }
+    }
+}
