@@ -1,0 +1,67 @@
+/* Macro machinery for unibin/kernel.h. Names with a double underscore are not for use elsewhere. */
+#ifndef UNIBIN_DETAIL_PREPROCESSOR_H
+#define UNIBIN_DETAIL_PREPROCESSOR_H
+
+#ifdef __cplusplus
+#define UNIBIN__C extern "C"
+#define UNIBIN__BEGIN_C extern "C" {
+#define UNIBIN__END_C }
+#else
+#define UNIBIN__C
+#define UNIBIN__BEGIN_C
+#define UNIBIN__END_C
+#endif
+
+#define UNIBIN__INLINE static inline __attribute__((always_inline, unused))
+
+/* UNIBIN__EACH(F, (a, b), (c, d)) is `F(a, b), F(c, d)`, given UNIBIN__COMMA as the separator. */
+#define UNIBIN__EACH(F, SEPARATOR, ...) __VA_OPT__(UNIBIN__EACH_OF(UNIBIN__COUNT(__VA_ARGS__))(F, SEPARATOR, __VA_ARGS__))
+#define UNIBIN__COMMA() ,
+#define UNIBIN__NOTHING()
+#define UNIBIN__EACH_OF(count) UNIBIN__PASTE(UNIBIN__EACH_, count)
+#define UNIBIN__PASTE(a, b) a##b
+
+/* The parameter list of a kernel, from its (type, name) pairs. */
+#define UNIBIN__PARAMETERS(...) UNIBIN__FIRST(__VA_OPT__((UNIBIN__EACH(UNIBIN__DECLARE, UNIBIN__COMMA, __VA_ARGS__)), )(void), )
+#define UNIBIN__DECLARE(type, name) __typeof__(type) name
+#define UNIBIN__FIRST(first, ...) first
+
+#define UNIBIN__COUNT(...) \
+    UNIBIN__33RD(__VA_ARGS__, 32, 31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17, 16, 15, 14, 13, \
+                 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+#define UNIBIN__33RD(_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11, _12, _13, _14, _15, _16, _17, _18, _19, _20, \
+                     _21, _22, _23, _24, _25, _26, _27, _28, _29, _30, _31, _32, count, ...) count
+#define UNIBIN__EACH_1(F, S, pair) F pair
+#define UNIBIN__EACH_2(F, S, pair, ...) F pair S() UNIBIN__EACH_1(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_3(F, S, pair, ...) F pair S() UNIBIN__EACH_2(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_4(F, S, pair, ...) F pair S() UNIBIN__EACH_3(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_5(F, S, pair, ...) F pair S() UNIBIN__EACH_4(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_6(F, S, pair, ...) F pair S() UNIBIN__EACH_5(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_7(F, S, pair, ...) F pair S() UNIBIN__EACH_6(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_8(F, S, pair, ...) F pair S() UNIBIN__EACH_7(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_9(F, S, pair, ...) F pair S() UNIBIN__EACH_8(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_10(F, S, pair, ...) F pair S() UNIBIN__EACH_9(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_11(F, S, pair, ...) F pair S() UNIBIN__EACH_10(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_12(F, S, pair, ...) F pair S() UNIBIN__EACH_11(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_13(F, S, pair, ...) F pair S() UNIBIN__EACH_12(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_14(F, S, pair, ...) F pair S() UNIBIN__EACH_13(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_15(F, S, pair, ...) F pair S() UNIBIN__EACH_14(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_16(F, S, pair, ...) F pair S() UNIBIN__EACH_15(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_17(F, S, pair, ...) F pair S() UNIBIN__EACH_16(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_18(F, S, pair, ...) F pair S() UNIBIN__EACH_17(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_19(F, S, pair, ...) F pair S() UNIBIN__EACH_18(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_20(F, S, pair, ...) F pair S() UNIBIN__EACH_19(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_21(F, S, pair, ...) F pair S() UNIBIN__EACH_20(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_22(F, S, pair, ...) F pair S() UNIBIN__EACH_21(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_23(F, S, pair, ...) F pair S() UNIBIN__EACH_22(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_24(F, S, pair, ...) F pair S() UNIBIN__EACH_23(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_25(F, S, pair, ...) F pair S() UNIBIN__EACH_24(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_26(F, S, pair, ...) F pair S() UNIBIN__EACH_25(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_27(F, S, pair, ...) F pair S() UNIBIN__EACH_26(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_28(F, S, pair, ...) F pair S() UNIBIN__EACH_27(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_29(F, S, pair, ...) F pair S() UNIBIN__EACH_28(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_30(F, S, pair, ...) F pair S() UNIBIN__EACH_29(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_31(F, S, pair, ...) F pair S() UNIBIN__EACH_30(F, S, __VA_ARGS__)
+#define UNIBIN__EACH_32(F, S, pair, ...) F pair S() UNIBIN__EACH_31(F, S, __VA_ARGS__)
+
+#endif

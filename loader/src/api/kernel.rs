@@ -1,0 +1,58 @@
+//! Naming a kernel.
+
+use super::{ask, c_string, here};
+use crate::abi;
+use crate::error::Result;
+
+/// A kernel that is linked into the program. [`kernel!`](crate::kernel) and [`Kernel::find`] give one.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel(pub(super) *const abi::Handle);
+
+// SAFETY: the loader reads and writes a handle only atomically.
+unsafe impl Send for Kernel {}
+// SAFETY: as above.
+unsafe impl Sync for Kernel {}
+
+impl Kernel {
+    /// Looks up `NAME` or `MODULE:NAME`: in the caller's own file first, then in the executable and each library.
+    /// A kernel of a library is valid for as long as that library is loaded.
+    ///
+    /// # Errors
+    /// If there is no such kernel.
+    pub fn find(name: &str) -> Result<Self> {
+        let name = c_string(name)?;
+        // SAFETY: the name is a C string, and the call writes one pointer.
+        unsafe { ask(|kernel| abi::unibin_find_kernel_near(here(), name.as_ptr(), kernel)) }.map(Self)
+    }
+
+    /// # Safety
+    /// `symbol` is the address of a kernel's symbol in a packed object.
+    #[doc(hidden)]
+    pub const unsafe fn from_symbol(symbol: *const u64) -> Self {
+        Self(symbol.cast())
+    }
+}
+
+/// The [`Kernel`] of this name. If the program has none, it does not link.
+#[macro_export]
+macro_rules! kernel {
+    ($name:ident) => {{
+        unsafe extern "C" {
+            #[link_name = concat!("unibin_kernel_", stringify!($name))]
+            static mut SYMBOL: u64;
+        }
+        // SAFETY: only packed objects define symbols with this prefix.
+        unsafe { $crate::Kernel::from_symbol(&raw const SYMBOL) }
+    }};
+}
+
+/// The geometry of a CUDA or HIP launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    /// Blocks in x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a block in x, y and z.
+    pub block: [u32; 3],
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: u32,
+}

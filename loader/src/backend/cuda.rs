@@ -1,0 +1,194 @@
+//! NVIDIA GPUs, through the CUDA driver API.
+//!
+//! The types and constants are cudarc's. Its calls are not used: it panics on a missing library or function, prefers a
+//! toolkit's stub to the driver, and returns results as an enum.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{
+    CUcontext, CUdevice, CUdevice_attribute as Attribute, CUfunction, CUfunction_attribute, CUresult,
+};
+use unibin_format::{CudaVersion, Sm, matching};
+
+use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
+use super::{DeviceType, Found, Launch, Properties};
+use crate::environment;
+use crate::error::{Result, error};
+
+/// The first version that runs what the oldest ptxas we use makes: CUDA 11's cubins load on any CUDA 11 driver.
+const OLDEST_DRIVER: CudaVersion = CudaVersion { major: 11, minor: 0 };
+
+const _: () = {
+    assert!(gpu::OUT_OF_MEMORY == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int);
+    assert!(gpu::NOT_FOUND == CUresult::CUDA_ERROR_NOT_FOUND as c_int);
+    assert!(gpu::MAX_THREADS_PER_BLOCK == CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int);
+};
+
+functions!(Own {
+    init(c_uint);
+    version(*mut c_int);
+    error_name(c_int, *mut *const c_char);
+    count(*mut c_int);
+    device(*mut CUdevice, c_int);
+    name(*mut c_char, c_int, CUdevice);
+    attribute(*mut c_int, Attribute, CUdevice);
+    memory(*mut usize, CUdevice);
+    retain_context(*mut CUcontext, CUdevice);
+    push_context(CUcontext);
+    pop_context(*mut CUcontext);
+    set_function_attribute(CUfunction, CUfunction_attribute, c_int);
+});
+
+struct Cuda {
+    common: Common,
+    own: Own,
+}
+
+struct Device {
+    handle: CUdevice,
+    /// The primary context, which CUDA's runtime library uses too, so that pointers and streams can be shared with it.
+    context: OnceLock<usize>,
+}
+
+pub fn discover() -> Result<Vec<Result<Found>>> {
+    // Never `libcuda.so`, which is often a toolkit's stub.
+    let path = environment::trusted_path("UNIBIN_CUDA_LIBRARY").unwrap_or_else(|| "libcuda.so.1".into());
+    let cuda: &Cuda = Box::leak(Box::new(Cuda::resolve(&Library::open(&path)?)?));
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: it writes one integer, and may be called before `cuInit`.
+    unsafe { call!(cuda, cuda.own.version, &mut version) }?;
+    let version = CudaVersion { major: version as u32 / 1000, minor: version as u32 % 1000 / 10 };
+    if version < OLDEST_DRIVER {
+        return Err(error!(Driver, "the driver is too old: it is for CUDA {version}, and {OLDEST_DRIVER} is needed"));
+    }
+    // SAFETY: the first takes flags that must be zero; the second writes one integer.
+    unsafe { call!(cuda, cuda.own.init, 0).and_then(|()| call!(cuda, cuda.own.count, &mut count)) }?;
+    Ok((0..count).map(|ordinal| cuda.describe(ordinal, version)).collect())
+}
+
+impl Cuda {
+    fn resolve(library: &Library) -> Result<Self> {
+        // SAFETY: the signatures are those of cuda.h, which the simulated driver is compiled against.
+        unsafe {
+            let own = resolve!(
+                library,
+                Own {
+                    init: "cuInit",
+                    version: "cuDriverGetVersion",
+                    error_name: "cuGetErrorName",
+                    count: "cuDeviceGetCount",
+                    device: "cuDeviceGet",
+                    name: "cuDeviceGetName",
+                    attribute: "cuDeviceGetAttribute",
+                    memory: "cuDeviceTotalMem_v2",
+                    retain_context: "cuDevicePrimaryCtxRetain",
+                    push_context: "cuCtxPushCurrent_v2",
+                    pop_context: "cuCtxPopCurrent_v2",
+                    set_function_attribute: "cuFuncSetAttribute",
+                }
+            );
+            let common = resolve!(
+                library,
+                Common {
+                    allocate: "cuMemAlloc_v2",
+                    free: "cuMemFree_v2",
+                    copy_to_device: "cuMemcpyHtoDAsync_v2",
+                    copy_to_host: "cuMemcpyDtoHAsync_v2",
+                    copy_within: "cuMemcpyDtoDAsync_v2",
+                    load: "cuModuleLoadData",
+                    unload: "cuModuleUnload",
+                    function: "cuModuleGetFunction",
+                    function_attribute: "cuFuncGetAttribute",
+                    global: "cuModuleGetGlobal_v2",
+                    launch: "cuLaunchKernel",
+                    create_stream: "cuStreamCreate",
+                    wait_for_stream: "cuStreamSynchronize",
+                    destroy_stream: "cuStreamDestroy_v2",
+                }
+            );
+            Ok(Self { common, own })
+        }
+    }
+
+    fn describe(&'static self, ordinal: c_int, driver: CudaVersion) -> Result<Found> {
+        let (mut handle, mut name, mut memory) = (0, [0u8; 256], 0);
+        // SAFETY: each call writes one value, or text of at most the length given.
+        unsafe {
+            call!(self, self.own.device, &mut handle, ordinal)?;
+            call!(self, self.own.name, name.as_mut_ptr().cast(), name.len() as c_int - 1, handle)?;
+            call!(self, self.own.memory, &mut memory, handle)?;
+        }
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: it writes one integer.
+            unsafe { call!(self, self.own.attribute, &mut value, which, handle) }.map(|()| value as u32)
+        };
+        let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let sm = Sm::plain(major * 10 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
+        let properties = Properties {
+            kind: DeviceType::Nvidia,
+            name: gpu::text(&name),
+            architecture: matching::Device::Nvidia { sm, driver: Some(driver) },
+            driver: format!("CUDA {driver}"),
+            cores: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            memory: memory as u64,
+        };
+        Ok(Found { properties, backend: Gpu::new(self, Device { handle, context: OnceLock::new() }) })
+    }
+
+    fn context(&self, device: &Device) -> Result<CUcontext> {
+        if let Some(&context) = device.context.get() {
+            return Ok(context as CUcontext);
+        }
+        let mut context = null_mut();
+        // SAFETY: it writes one handle. Threads that race here all get the same one, which is never released.
+        unsafe { call!(self, self.own.retain_context, &mut context, device.handle) }?;
+        Ok(*device.context.get_or_init(|| context as usize) as CUcontext)
+    }
+}
+
+impl Vendor for Cuda {
+    type Device = Device;
+
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn error_name(&self, code: c_int) -> *const c_char {
+        let mut name = null();
+        // SAFETY: it writes one pointer, which is null for a code that it does not know.
+        unsafe { (self.own.error_name.call)(code, &mut name) };
+        name
+    }
+
+    fn with_current<T>(&self, device: &Device, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let context = self.context(device)?;
+        // SAFETY: the context is retained.
+        unsafe { call!(self, self.own.push_context, context) }?;
+        let result = work();
+        // SAFETY: it writes one handle. If it fails the work is done all the same, and its result must not be lost.
+        unsafe { (self.own.pop_context.call)(&mut null_mut()) };
+        result
+    }
+
+    /// A kernel must ask for dynamic shared memory beyond the default limit.
+    fn prepare(&self, launch: &Launch<'_>) -> Result {
+        let (function, bytes) = (launch.function.handle as CUfunction, launch.geometry.shared_bytes);
+        if bytes == 0 {
+            return Ok(());
+        }
+        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let mut allowed = 0;
+        // SAFETY: the function is loaded, and the first call writes one integer.
+        unsafe {
+            call!(self, self.common.function_attribute, &mut allowed, limit as c_int, function.cast())?;
+            if bytes > allowed as u32 {
+                call!(self, self.own.set_function_attribute, function, limit, bytes as c_int)
+            } else {
+                Ok(())
+            }
+        }
+    }
+}

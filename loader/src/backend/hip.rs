@@ -1,0 +1,262 @@
+//! AMD GPUs, through the HIP runtime, versions 5 to 7.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::path::{Path, PathBuf};
+
+use unibin_format::matching;
+
+use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
+use super::{DeviceType, Found, Launch, Properties};
+use crate::environment;
+use crate::error::{Result, error};
+
+const NAMES: [&str; 4] = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
+
+/// Where `hipDeviceProp_t` has what we read. HIP 6 changed the struct, and gave the function a new name.
+struct PropertyLayout {
+    function: &'static str,
+    architecture: usize,
+}
+
+const SINCE_HIP_6: PropertyLayout = PropertyLayout { function: "hipGetDevicePropertiesR0600", architecture: 1160 };
+const HIP_5: PropertyLayout = PropertyLayout { function: "hipGetDeviceProperties", architecture: 396 };
+/// Larger than either struct.
+type PropertyBuffer = [u64; 512];
+const MULTIPROCESSOR_COUNT: c_int = 63;
+
+functions!(Own {
+    init(c_uint);
+    version(*mut c_int);
+    count(*mut c_int);
+    properties(*mut PropertyBuffer, c_int);
+    attribute(*mut c_int, c_int, c_int);
+    memory(*mut usize, c_int);
+    get_device(*mut c_int);
+    set_device(c_int);
+});
+
+struct Hip {
+    common: Common,
+    own: Own,
+    error_name: Named<unsafe extern "C" fn(c_int) -> *const c_char>,
+    layout: PropertyLayout,
+}
+
+pub fn discover() -> Result<Vec<Result<Found>>> {
+    let library = environment::trusted_path("UNIBIN_HIP_LIBRARY").map_or_else(search, |path| Library::open(&path))?;
+    let hip: &Hip = Box::leak(Box::new(Hip::resolve(&library)?));
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: the first takes flags that must be zero; the others write one integer.
+    unsafe {
+        call!(hip, hip.own.init, 0)?;
+        call!(hip, hip.own.version, &mut version)?;
+        call!(hip, hip.own.count, &mut count)?;
+    }
+    let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
+    if major < 5 {
+        return Err(error!(Driver, "the driver is too old: HIP 5.0 is needed"));
+    }
+    Ok((0..count).map(|ordinal| hip.describe(ordinal, format!("HIP {major}.{minor}"))).collect())
+}
+
+/// Opening HIP takes tens of milliseconds, so it is not tried where the kernel has no AMD driver.
+fn search() -> Result<Library> {
+    // WSL has /dev/dxg in place of /dev/kfd.
+    if !Path::new("/dev/dxg").exists() {
+        std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(|cause| match cause.kind() {
+            std::io::ErrorKind::PermissionDenied => error!(Driver, "/dev/kfd: {cause}; join the `render` group"),
+            _ => error!(Driver, "/dev/kfd: {cause}"),
+        })?;
+    }
+    let roots = environment::trusted_path("ROCM_PATH").into_iter().chain(["/opt/rocm".into()]);
+    let folders = [PathBuf::new()].into_iter().chain(roots.map(|root| root.join("lib")));
+    let found =
+        folders.flat_map(|folder| NAMES.map(|name| folder.join(name))).find_map(|path| Library::open(&path).ok());
+    found.ok_or_else(|| error!(Driver, "libamdhip64.so could not be loaded; install ROCm, or set ROCM_PATH"))
+}
+
+impl Hip {
+    fn resolve(library: &Library) -> Result<Self> {
+        // SAFETY: the signatures are those of hip_runtime_api.h; a test below holds them against hip-sys.
+        unsafe {
+            let layout = if library.function::<usize>(SINCE_HIP_6.function).is_ok() { SINCE_HIP_6 } else { HIP_5 };
+            let own = resolve!(
+                library,
+                Own {
+                    init: "hipInit",
+                    version: "hipRuntimeGetVersion",
+                    count: "hipGetDeviceCount",
+                    properties: layout.function,
+                    attribute: "hipDeviceGetAttribute",
+                    memory: "hipDeviceTotalMem",
+                    get_device: "hipGetDevice",
+                    set_device: "hipSetDevice",
+                }
+            );
+            let common = resolve!(
+                library,
+                Common {
+                    allocate: "hipMalloc",
+                    free: "hipFree",
+                    copy_to_device: "hipMemcpyHtoDAsync",
+                    copy_to_host: "hipMemcpyDtoHAsync",
+                    copy_within: "hipMemcpyDtoDAsync",
+                    load: "hipModuleLoadData",
+                    unload: "hipModuleUnload",
+                    function: "hipModuleGetFunction",
+                    function_attribute: "hipFuncGetAttribute",
+                    global: "hipModuleGetGlobal",
+                    launch: "hipModuleLaunchKernel",
+                    create_stream: "hipStreamCreateWithFlags",
+                    wait_for_stream: "hipStreamSynchronize",
+                    destroy_stream: "hipStreamDestroy",
+                }
+            );
+            Ok(Self { common, own, error_name: library.function("hipGetErrorName")?, layout })
+        }
+    }
+
+    fn describe(&'static self, ordinal: c_int, driver: String) -> Result<Found> {
+        let (mut buffer, mut cores, mut memory): (PropertyBuffer, _, _) = ([0; _], 0, 0);
+        // SAFETY: the buffer is larger than the struct, and the other calls write one integer.
+        unsafe {
+            call!(self, self.own.properties, &mut buffer, ordinal)?;
+            call!(self, self.own.attribute, &mut cores, MULTIPROCESSOR_COUNT, ordinal)?;
+            call!(self, self.own.memory, &mut memory, ordinal)?;
+        }
+        let bytes: &[u8] = bytemuck::cast_slice(&buffer);
+        let id = gpu::text(&bytes[self.layout.architecture..]);
+        // A feature that is newer than this code cannot be fixed by an image that this code has read.
+        let known = id.split(':').filter(|part| ["gfx", "xnack", "sramecc"].iter().any(|name| part.starts_with(name)));
+        let gfx =
+            known.collect::<Vec<_>>().join(":").parse().map_err(|_| error!(Driver, "its architecture is `{id}`"))?;
+        let properties = Properties {
+            kind: DeviceType::Amd,
+            name: Some(gpu::text(bytes)).filter(|name| !name.is_empty()).unwrap_or_else(|| "AMD GPU".into()),
+            architecture: matching::Device::Amd(gfx),
+            driver,
+            cores: cores as u32,
+            memory: memory as u64,
+        };
+        Ok(Found { properties, backend: Gpu::new(self, ordinal) })
+    }
+}
+
+impl Vendor for Hip {
+    type Device = c_int;
+
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn error_name(&self, code: c_int) -> *const c_char {
+        // SAFETY: it takes any code.
+        unsafe { (self.error_name.call)(code) }
+    }
+
+    fn with_current<T>(&self, &device: &c_int, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut previous = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(self, self.own.get_device, &mut previous) }?;
+        if previous == device {
+            return work();
+        }
+        // SAFETY: it takes any number.
+        unsafe { call!(self, self.own.set_device, device) }?;
+        let result = work();
+        // SAFETY: as above. If it fails the work is done all the same, and its result must not be lost.
+        unsafe { (self.own.set_device.call)(previous) };
+        result
+    }
+
+    /// HIP multiplies these in 32 bits, and some versions let the product wrap.
+    fn prepare(&self, launch: &Launch<'_>) -> Result {
+        let (grid, block) = (launch.geometry.grid, launch.geometry.block);
+        if grid.iter().zip(block).any(|(teams, threads)| teams.checked_mul(threads).is_none()) {
+            return Err(error!(
+                Argument,
+                "grid {grid:?} times block {block:?} reaches 2^32 threads, which AMD does not allow"
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hip_sys::hiprt as hip;
+
+    use super::*;
+
+    /// The size of each parameter of a function pointer type.
+    trait Signature {
+        fn sizes() -> Vec<usize>;
+    }
+
+    macro_rules! signatures {
+        () => {};
+        ($first:ident $($rest:ident)*) => {
+            impl<R, $first, $($rest),*> Signature for unsafe extern "C" fn($first, $($rest),*) -> R {
+                fn sizes() -> Vec<usize> {
+                    vec![size_of::<R>(), size_of::<$first>(), $(size_of::<$rest>()),*]
+                }
+            }
+            signatures!($($rest)*);
+        };
+    }
+    signatures!(A B C D E F G H I J K);
+
+    /// Neither closure is called, so the test does not link against HIP.
+    fn agree<Ours: Signature, Theirs: Signature>(name: &str, _: impl Fn(&Hip) -> Named<Ours>, _: impl Fn() -> Theirs) {
+        assert_eq!(Ours::sizes(), Theirs::sizes(), "{name}");
+    }
+
+    macro_rules! check {
+        ($($($field:ident).+ = $function:ident($($hole:ty),*);)*) => {$(
+            agree(stringify!($function), |hip| hip.$($field).+, || hip::$function as unsafe extern "C" fn($($hole),*) -> _);
+        )*};
+    }
+
+    #[test]
+    fn signatures_are_those_of_hip_sys() {
+        check! {
+            error_name = hipGetErrorName(_);
+            own.init = hipInit(_);
+            own.version = hipRuntimeGetVersion(_);
+            own.count = hipGetDeviceCount(_);
+            own.properties = hipGetDeviceProperties(_, _);
+            own.attribute = hipDeviceGetAttribute(_, _, _);
+            own.memory = hipDeviceTotalMem(_, _);
+            own.get_device = hipGetDevice(_);
+            own.set_device = hipSetDevice(_);
+            common.allocate = hipMalloc(_, _);
+            common.free = hipFree(_);
+            common.copy_to_device = hipMemcpyHtoDAsync(_, _, _, _);
+            common.copy_to_host = hipMemcpyDtoHAsync(_, _, _, _);
+            common.copy_within = hipMemcpyDtoDAsync(_, _, _, _);
+            common.load = hipModuleLoadData(_, _);
+            common.unload = hipModuleUnload(_);
+            common.function = hipModuleGetFunction(_, _, _);
+            common.function_attribute = hipFuncGetAttribute(_, _, _);
+            common.global = hipModuleGetGlobal(_, _, _, _);
+            common.launch = hipModuleLaunchKernel(_, _, _, _, _, _, _, _, _, _, _);
+            common.create_stream = hipStreamCreateWithFlags(_, _);
+            common.wait_for_stream = hipStreamSynchronize(_);
+            common.destroy_stream = hipStreamDestroy(_);
+        }
+    }
+
+    #[test]
+    fn constants_are_those_of_hip_sys() {
+        assert_eq!(gpu::OUT_OF_MEMORY, hip::hipError_t::hipErrorOutOfMemory as c_int);
+        assert_eq!(gpu::NOT_FOUND, hip::hipError_t::hipErrorNotFound as c_int);
+        assert_eq!(
+            gpu::MAX_THREADS_PER_BLOCK,
+            hip::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int
+        );
+        assert_eq!(MULTIPROCESSOR_COUNT, hip::hipDeviceAttribute_t::hipDeviceAttributeMultiprocessorCount as c_int);
+        assert_eq!(HIP_5.architecture, std::mem::offset_of!(hip::hipDeviceProp_t, gcnArchName));
+        assert_eq!(0, std::mem::offset_of!(hip::hipDeviceProp_t, name));
+        assert!(size_of::<PropertyBuffer>() > size_of::<hip::hipDeviceProp_t>());
+    }
+}

@@ -1,0 +1,94 @@
+//! The CPU: the host itself, and the CPU devices that stand in for GPUs.
+
+mod image;
+mod pool;
+
+use std::ffi::c_void;
+use std::sync::LazyLock;
+
+use unibin_format::{CpuLevel, Target, matching};
+
+use super::{Address, Backend, DeviceType, Found, Launch, LoadedImage, Properties, Transfer};
+use crate::error::{Result, error};
+use crate::fork::PerProcess;
+
+/// As CUDA and HIP align their allocations.
+const ALIGNMENT: usize = 256;
+
+/// The threads that this process may run at once, given its affinity mask and its cgroup's quota.
+pub fn hardware_threads() -> usize {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *THREADS
+}
+
+/// The host, or a CPU device.
+pub fn cpu(kind: DeviceType) -> Found {
+    // SAFETY: `sysconf` takes any name.
+    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    let properties = Properties {
+        kind,
+        name: if kind == DeviceType::Host { "CPU" } else { "CPU device" }.into(),
+        architecture: matching::Device::Cpu(CpuLevel::of_this_cpu()),
+        driver: String::new(),
+        cores: hardware_threads() as u32,
+        memory: memory as u64,
+    };
+    Found { properties, backend: Box::new(Cpu { spoils_new_memory: kind == DeviceType::Cpu }) }
+}
+
+struct Cpu {
+    /// Fills it with NaNs and -1s, so that a missing copy changes the answer.
+    spoils_new_memory: bool,
+}
+
+/// What a host image exports for each kernel.
+type Trampoline = unsafe extern "C" fn(buffer: *const u8, team: u32, teams: u32);
+
+impl Backend for Cpu {
+    fn allocate(&self, size: usize) -> Result<Address> {
+        let mut memory = std::ptr::null_mut();
+        // SAFETY: the alignment is a power of two, and on success `size` bytes are ours to fill.
+        unsafe {
+            if libc::posix_memalign(&mut memory, ALIGNMENT, size) != 0 {
+                return Err(error!(OutOfMemory, "the system has no more memory"));
+            }
+            if self.spoils_new_memory {
+                memory.write_bytes(0xff, size);
+            }
+        }
+        Ok(memory as Address)
+    }
+
+    unsafe fn free(&self, address: Address) -> Result {
+        // SAFETY: the caller gives up what `allocate` returned.
+        unsafe { libc::free(address as *mut c_void) };
+        Ok(())
+    }
+
+    unsafe fn copy(&self, transfers: &[Transfer]) -> Result {
+        for transfer in transfers {
+            // SAFETY: the caller vouches for both ranges, and here both are ordinary memory.
+            unsafe { std::ptr::copy(transfer.from as *const u8, transfer.to as *mut u8, transfer.size) };
+        }
+        Ok(())
+    }
+
+    fn load(&'static self, _: &Target, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
+        Ok(Box::new(image::SharedObject::load(&bytes)?))
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result {
+        static POOL: PerProcess<pool::Pool> = PerProcess::new();
+        // SAFETY: the handle is the address of a trampoline in an image that the caller keeps loaded.
+        let trampoline: Trampoline = unsafe { std::mem::transmute(launch.function.handle) };
+        let (buffer, teams) = (launch.buffer as usize, launch.geometry.grid[0]);
+        // SAFETY: the caller vouches for the arguments, and the buffer outlives the launch.
+        let run = |team: usize| unsafe { trampoline(buffer as *const u8, team as u32, teams) };
+        let teams = teams as usize;
+        match launch.geometry.cpu_threads.min(teams).min(pool::MAX_LANES) {
+            ..=1 => (0..teams).for_each(run),
+            lanes => POOL.get().run(lanes, &|lane| (teams * lane / lanes..teams * (lane + 1) / lanes).for_each(run)),
+        }
+        Ok(())
+    }
+}

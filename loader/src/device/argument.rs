@@ -1,0 +1,69 @@
+//! `unibin_arg`: a kernel's argument, or an item of a data construct.
+
+use std::ops::Range;
+
+use crate::error::{Result, error};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Argument {
+    pub address: usize,
+    pub size: usize,
+    pub flags: u32,
+}
+
+impl Argument {
+    pub const TO: u32 = 1;
+    pub const FROM: u32 = 2;
+    pub const ALWAYS: u32 = 4;
+    pub const DELETE: u32 = 8;
+    pub const PRESENT: u32 = 0x10;
+    pub const IF_PRESENT: u32 = 0x20;
+    /// The bytes at the address are the argument. It stands alone.
+    pub const VALUE: u32 = 0x40;
+    /// The address is the device's already. It stands alone.
+    pub const DEVICE_POINTER: u32 = 0x80;
+
+    pub fn has(&self, flags: u32) -> bool {
+        self.flags & flags != 0
+    }
+
+    /// Whether it names host memory that the device needs a copy of.
+    pub fn is_mapped(&self) -> bool {
+        !self.has(Self::VALUE | Self::DEVICE_POINTER)
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.address..self.address + self.size
+    }
+
+    /// After this, [`range`](Self::range) does not overflow.
+    pub fn check(&self) -> Result {
+        if self.flags > Self::VALUE && self.flags != Self::DEVICE_POINTER {
+            Err(error!(Argument, "the flags {:#x} are not a valid combination", self.flags))
+        } else if self.address == 0 && self.size > 0 {
+            Err(error!(Argument, "a null pointer is given for {} bytes", self.size))
+        } else if self.size > isize::MAX as usize || self.address.checked_add(self.size).is_none() {
+            Err(error!(Argument, "{} bytes is more than memory holds\nhelp: is a count negative?", self.size))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Checks the items of a data construct.
+    pub fn check_items(items: &[Self]) -> Result {
+        items.iter().enumerate().try_for_each(|(index, item)| {
+            let mapped = || if item.is_mapped() { Ok(()) } else { Err(error!(Argument, "only arrays can be mapped")) };
+            item.check().and_then(|()| mapped()).map_err(|error| error.within(Position(index)))
+        })
+    }
+}
+
+/// An index, as people count.
+pub struct Position(pub usize);
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "argument {}", self.0 + 1)
+    }
+}

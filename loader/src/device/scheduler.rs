@@ -1,0 +1,123 @@
+//! Runs tasks on worker threads, each after the tasks that it depends on.
+//!
+//! A worker takes only tasks that are ready, and never waits for another, so any number of queues can share a few.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::sync::{Arc, Condvar, JoinHandle, Mutex, lock, spawn, wait};
+
+/// A worker is busy for as long as its task's device is, so this many operations can be in flight.
+const MAX_WORKERS: usize = 64;
+
+pub type Id = u64;
+
+#[derive(Default)]
+pub struct Scheduler(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    work: Condvar,
+    done: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    unfinished: BTreeMap<Id, Task>,
+    ready: VecDeque<Id>,
+    workers: Vec<JoinHandle<()>>,
+    running: usize,
+    stopping: bool,
+}
+
+struct Task {
+    run: Option<Box<dyn FnOnce() + Send>>,
+    blockers: usize,
+    dependents: Vec<Id>,
+}
+
+impl Scheduler {
+    /// Queues `run`, which must not panic, under an `id` that no other task has had.
+    /// If no thread can be started at all, it runs here and now.
+    pub fn submit(&self, id: Id, after: impl Iterator<Item = Id>, run: Box<dyn FnOnce() + Send>) {
+        let mut state = lock(&self.0.state);
+        if state.workers.is_empty() && !add_worker(&self.0, &mut state) {
+            drop(state);
+            return run();
+        }
+        let mut blockers = 0;
+        for earlier in after {
+            if let Some(task) = state.unfinished.get_mut(&earlier) {
+                task.dependents.push(id);
+                blockers += 1;
+            }
+        }
+        state.unfinished.insert(id, Task { run: Some(run), blockers, dependents: Vec::new() });
+        if blockers == 0 {
+            make_ready(&self.0, &mut state, id);
+        }
+    }
+
+    /// Waits until `enough` is content with which tasks are finished.
+    pub fn wait_until(&self, mut enough: impl FnMut(&dyn Fn(Id) -> bool) -> bool) {
+        let mut state = lock(&self.0.state);
+        while !enough(&|id| !state.unfinished.contains_key(&id)) {
+            state = wait(&self.0.done, state);
+        }
+    }
+
+    pub fn unfinished(&self) -> Vec<Id> {
+        lock(&self.0.state).unfinished.keys().copied().collect()
+    }
+}
+
+fn add_worker(shared: &Arc<Shared>, state: &mut State) -> bool {
+    let shared = shared.clone();
+    spawn(move || serve(&shared)).map(|worker| state.workers.push(worker)).is_ok()
+}
+
+fn make_ready(shared: &Arc<Shared>, state: &mut State, id: Id) {
+    state.ready.push_back(id);
+    if state.workers.len() < (state.running + state.ready.len()).min(MAX_WORKERS) && !state.stopping {
+        add_worker(shared, state);
+    }
+    shared.work.notify_one();
+}
+
+fn serve(shared: &Arc<Shared>) {
+    let mut state = lock(&shared.state);
+    loop {
+        let Some(id) = state.ready.pop_front() else {
+            if state.stopping {
+                return;
+            }
+            state = wait(&shared.work, state);
+            continue;
+        };
+        let run = state.unfinished.get_mut(&id).and_then(|task| task.run.take());
+        state.running += 1;
+        drop(state);
+        run.expect("a task is made ready once")();
+        state = lock(&shared.state);
+        state.running -= 1;
+        for dependent in state.unfinished.remove(&id).into_iter().flat_map(|task| task.dependents) {
+            let task = state.unfinished.get_mut(&dependent).expect("a dependent cannot finish first");
+            task.blockers -= 1;
+            if task.blockers == 0 {
+                make_ready(shared, &mut state, dependent);
+            }
+        }
+        shared.done.notify_all();
+    }
+}
+
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.stopping = true;
+        let workers = std::mem::take(&mut state.workers);
+        drop(state);
+        self.0.work.notify_all();
+        workers.into_iter().for_each(|worker| drop(worker.join()));
+    }
+}

@@ -1,0 +1,84 @@
+//! The two code paths, and the portable calls that take whichever the user has chosen.
+
+pub mod acc;
+pub mod omp;
+
+use std::sync::LazyLock;
+
+use unibin_format::Model;
+
+use crate::backend::{self, Stream};
+use crate::device::{Argument, Call, Count, Operation, Wish};
+use crate::error::{Result, error};
+use crate::program::Handle;
+use crate::{environment, runtime};
+
+/// How many threads a launch on a CPU has.
+fn cpu_threads(model: Model) -> usize {
+    static THREADS: LazyLock<[usize; 2]> = LazyLock::new(|| {
+        ["OMP_NUM_THREADS", "ACC_NUM_CORES"]
+            .map(|name| environment::thread_count(name).unwrap_or_else(backend::hardware_threads))
+    });
+    THREADS[model as usize].min(u32::MAX as usize)
+}
+
+/// How `enter data` and `exit data` count.
+fn dynamic_count(model: Model) -> Count {
+    match model {
+        Model::Omp => Count::PerConstruct,
+        Model::Acc => Count::PerItem,
+    }
+}
+
+/// Launches a kernel, and waits for it unless a stream is given.
+///
+/// # Safety
+/// The handle and the stream are valid, and the arguments name valid memory and are what the kernel expects.
+#[inline]
+pub unsafe fn launch(device: i32, kernel: *const Handle, wish: Wish, stream: Stream, arguments: &[Argument]) -> Result {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let (kernel, model) = runtime::get()?.kernel(kernel, device, None)?;
+        let mut call = Call::new(&**kernel, wish, cpu_threads(model), arguments)?;
+        if stream.is_null() { call.run(arguments) } else { call.run_on(stream, &present_only(arguments)?) }
+    }
+}
+
+/// The arguments of a launch that nobody waits for, and so nobody can copy back or free for.
+fn present_only(arguments: &[Argument]) -> Result<Vec<Argument>> {
+    if arguments.iter().any(|argument| argument.has(Argument::ALWAYS)) {
+        return Err(error!(
+            Argument,
+            "a launch on a stream copies nothing\nhelp: use unibin_update before or after it"
+        ));
+    }
+    Ok(arguments.iter().map(|a| if a.is_mapped() { Argument { flags: Argument::PRESENT, ..*a } } else { *a }).collect())
+}
+
+/// The three data constructs that both paths have.
+#[derive(Clone, Copy)]
+pub enum Construct {
+    Enter,
+    Exit,
+    Update,
+}
+
+impl Construct {
+    fn operation(self, model: Model, must_be_present: bool) -> Operation {
+        match self {
+            Self::Enter => Operation::Enter(dynamic_count(model)),
+            Self::Exit => Operation::Exit { count: dynamic_count(model), must_be_present },
+            Self::Update => Operation::Update { must_be_present },
+        }
+    }
+}
+
+/// The paths differ on absent data; portable code gets an error on both.
+///
+/// # Safety
+/// The items name valid memory.
+pub unsafe fn data(construct: Construct, device: i32, items: &[Argument]) -> Result {
+    let runtime = runtime::get()?;
+    // SAFETY: passed on to the caller.
+    unsafe { runtime.device(device, None)?.perform(construct.operation(runtime.model()?, true), items) }
+}

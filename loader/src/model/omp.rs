@@ -1,0 +1,171 @@
+//! The OpenMP-like path: teams and threads, and target tasks with `nowait` and `depend`.
+//!
+//! A deferred construct maps its data when it runs, as a target task does. Tasks are siblings if one thread made them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use unibin_format::Model;
+
+use super::Construct;
+use crate::device::tasks::{self, Task};
+use crate::device::{Argument, Call, Copying, Wish, Work};
+use crate::error::{Result, error};
+use crate::program::Handle;
+use crate::{runtime, sync::lock};
+
+/// `unibin_omp_depend`
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Depend {
+    pub address: usize,
+    pub kind: u32,
+}
+
+impl Depend {
+    pub const IN: u32 = 1;
+    pub const OUT: u32 = 2;
+    pub const INOUT: u32 = 3;
+}
+
+/// When a construct runs.
+#[derive(Clone, Copy)]
+pub struct Timing<'a> {
+    pub nowait: bool,
+    pub depend: &'a [Depend],
+}
+
+/// One thread's tasks that it has not waited for.
+#[derive(Default)]
+struct Siblings {
+    tasks: Vec<Task>,
+    /// For each address, the last task that writes it and those that have read it since.
+    users: BTreeMap<usize, (Vec<Task>, Vec<Task>)>,
+}
+
+/// Not thread-local, because thread-locals are gone by the time that `atexit` handlers run.
+static SIBLINGS: Mutex<BTreeMap<libc::pthread_t, Siblings>> = Mutex::new(BTreeMap::new());
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it always succeeds.
+    unsafe { libc::pthread_self() }
+}
+
+impl Siblings {
+    fn predecessors(&self, depend: &[Depend]) -> Vec<Task> {
+        let mut found = Vec::new();
+        for item in depend {
+            if let Some((writer, readers)) = self.users.get(&item.address) {
+                found.extend(writer.iter().chain(readers.iter().filter(|_| item.kind != Depend::IN)).cloned());
+            }
+        }
+        found
+    }
+
+    fn add(&mut self, task: Task, depend: &[Depend]) {
+        // A program may never call `taskwait`. Tidying only when the list is full keeps the cost constant.
+        if self.tasks.len() == self.tasks.capacity() {
+            self.tasks.retain(|task| !task.has_succeeded());
+            self.tasks.reserve(self.tasks.len());
+            self.users.retain(|_, (writer, readers)| {
+                [&mut *writer, &mut *readers].into_iter().for_each(|list| list.retain(|task| !task.has_succeeded()));
+                writer.len() + readers.len() > 0
+            });
+        }
+        for item in depend {
+            let users = self.users.entry(item.address).or_default();
+            match item.kind {
+                Depend::IN => users.1.push(task.clone()),
+                _ => *users = (vec![task.clone()], Vec::new()),
+            }
+        }
+        self.tasks.push(task);
+    }
+}
+
+impl Timing<'_> {
+    fn check(self) -> Result {
+        match self.depend.iter().find(|item| !matches!(item.kind, Depend::IN | Depend::OUT | Depend::INOUT)) {
+            Some(item) => Err(error!(Argument, "{} is not a kind of dependence", item.kind)),
+            None => Ok(()),
+        }
+    }
+
+    /// For a construct that is not deferred.
+    #[inline]
+    fn wait(self) -> Result {
+        if self.depend.is_empty() {
+            return Ok(());
+        }
+        self.check()?;
+        let earlier = lock(&SIBLINGS).get(&this_thread()).map(|siblings| siblings.predecessors(self.depend));
+        tasks::wait_all(&earlier.unwrap_or_default())
+    }
+
+    fn start(self, work: Work) -> Result {
+        if !self.nowait {
+            return self.wait().and_then(|()| work());
+        }
+        self.check()?;
+        let earlier = lock(&SIBLINGS).entry(this_thread()).or_default().predecessors(self.depend);
+        let task = Task::spawn(earlier, work)?;
+        lock(&SIBLINGS).entry(this_thread()).or_default().add(task, self.depend);
+        Ok(())
+    }
+}
+
+/// `target teams`
+///
+/// # Safety
+/// The handle is valid; the arguments are what the kernel expects, and name memory that is valid until it has run.
+#[inline]
+pub unsafe fn target(
+    device: i32,
+    kernel: *const Handle,
+    wish: Wish,
+    timing: Timing<'_>,
+    arguments: &[Argument],
+) -> Result {
+    // SAFETY: passed on to the caller. `Call::new` has copied the values by the time that this returns.
+    unsafe {
+        let (kernel, model) = runtime::get()?.kernel(kernel, device, Some(Model::Omp))?;
+        let threads = super::cpu_threads(model);
+        if timing.nowait {
+            let (mut call, arguments) = (Call::new(kernel.clone(), wish, threads, arguments)?, arguments.to_vec());
+            timing.start(Box::new(move || call.run(&arguments)))
+        } else {
+            timing.wait()?;
+            Call::new(&**kernel, wish, threads, arguments)?.run(arguments)
+        }
+    }
+}
+
+/// `target enter data`, `target exit data` and `target update`. Absent data is passed over.
+///
+/// # Safety
+/// The items name memory that is valid until the construct has run.
+pub unsafe fn data(construct: Construct, device: i32, timing: Timing<'_>, items: &[Argument]) -> Result {
+    let (device, operation) = (runtime::get()?.device(device, None)?, construct.operation(Model::Omp, false));
+    operation.check(items)?;
+    let items = items.to_vec();
+    // SAFETY: passed on to the caller.
+    timing.start(Box::new(move || unsafe { device.perform(operation, &items) }))
+}
+
+/// `omp_target_memcpy` in all its forms.
+///
+/// # Safety
+/// Both ends are valid until the copy has been made.
+pub unsafe fn copy(copying: Copying, timing: Timing<'_>) -> Result {
+    // SAFETY: passed on to the caller.
+    timing.start(Box::new(move || unsafe { copying.run() }))
+}
+
+/// Waits for the tasks that `depend` names; if it is empty, for all of this thread's.
+pub fn taskwait(depend: &[Depend]) -> Result {
+    if !depend.is_empty() {
+        return Timing { nowait: false, depend }.wait();
+    }
+    let siblings = lock(&SIBLINGS).remove(&this_thread());
+    tasks::wait_all(&siblings.unwrap_or_default().tasks)
+}

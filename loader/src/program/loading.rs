@@ -1,0 +1,230 @@
+//! Choosing an image for a kernel or a global, and loading it on a device.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use unibin_format::matching::{self, Fit, Refusal};
+use unibin_format::{Entry, Image, Model, Printable, Shape, embed};
+
+use super::Carrier;
+use crate::backend::{Address, Direction, LoadedImage, Transfer};
+use crate::device::{Device, Kernel};
+use crate::error::{ErrorKind, Result, error};
+use crate::{environment, log::log, sync::lock};
+
+/// One image's definition of an entry.
+#[derive(Clone, Copy)]
+struct Definition<'a> {
+    bundle: usize,
+    index: usize,
+    image: &'a Image,
+    entry: &'a Entry,
+    model: Option<Model>,
+}
+
+impl Definition<'_> {
+    fn key(&self, device: &Device) -> [usize; 3] {
+        [device.index, self.bundle, self.index]
+    }
+
+    fn symbol(&self) -> CString {
+        CString::new(self.entry.name.as_str()).expect("a bundle's names hold no NUL")
+    }
+}
+
+/// Lines that say why each of `refused` does not run on `device`, and a `help:` line.
+pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
+    let relevant = !failed.is_empty() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind);
+    let shown = refused.iter().filter(|(_, why)| !relevant || *why != Refusal::OtherKind);
+    let mut lines: Vec<_> = shown.map(|(image, why)| row(image, why)).chain(failed.iter().cloned()).collect();
+    lines.sort_unstable();
+    lines.dedup();
+    let old_driver = !failed.is_empty() || refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
+    let help = if old_driver && device.kind().is_gpu() { "update the driver, or " } else { "" };
+    format!("{}\nhelp: {help}rebuild with --arch {}", lines.concat(), device.properties.architecture.arch_flag())
+}
+
+fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
+    format!("\n  {:<16} {reason}", label(image))
+}
+
+fn label(image: &Image) -> String {
+    format!("{} {}", Printable(&image.target.architecture()), image.target.kind())
+}
+
+impl Carrier {
+    pub(super) fn load_kernel(
+        &self,
+        name: &str,
+        device: &'static Device,
+        model: Model,
+        count: usize,
+    ) -> Result<Kernel> {
+        self.first_to_load(name, true, device, model, count, |definition, image| {
+            let Shape::Kernel(parameters) = &definition.entry.shape else {
+                unreachable!("only kernels were asked for")
+            };
+            Ok(Kernel {
+                name: name.to_owned(),
+                device,
+                function: image.function(&definition.symbol())?,
+                convention: definition.image.convention,
+                parameters: parameters.clone(),
+                _image: image,
+            })
+        })
+    }
+
+    /// A global's address and size on `device`.
+    pub fn load_global(
+        &self,
+        name: &str,
+        device: &'static Device,
+        model: Model,
+        count: usize,
+    ) -> Result<(Address, usize)> {
+        self.first_to_load(name, false, device, model, count, |definition, image| {
+            image.global(&definition.symbol())?.ok_or_else(|| error!(Driver, "the loaded image does not have it"))
+        })
+    }
+
+    /// Its kernel with the smallest image for `device`, and that image's size.
+    pub fn cheapest_kernel(&self, device: &Device) -> Option<(u64, &str)> {
+        let all = self.bundles.iter().flat_map(|bundle| {
+            let catalog = &bundle.catalog;
+            catalog.kernels().flat_map(|entry| entry.images.iter().map(|&index| (&catalog.images[index], &*entry.name)))
+        });
+        let suitable = all.filter(|(image, _)| matching::judge(image, &device.properties.architecture).is_ok());
+        suitable.map(|(image, name)| (image.size(), name)).min()
+    }
+
+    /// Whether each of its kernels has an image for `device`.
+    pub fn is_complete_for(&self, device: &Device) -> bool {
+        let runs =
+            |definition: Definition<'_>| matching::judge(definition.image, &device.properties.architecture).is_ok();
+        let mut names = self.bundles.iter().flat_map(|bundle| bundle.catalog.kernel_names());
+        names.all(|name| self.definitions(name, true).any(runs))
+    }
+
+    fn definitions(&self, name: &str, kernel: bool) -> impl Iterator<Item = Definition<'_>> {
+        self.entries(name, kernel).into_iter().flat_map(|(bundle, entry)| {
+            let catalog = &self.bundles[bundle].catalog;
+            let model = catalog.modules[entry.module].model;
+            entry.images.iter().map(move |&index| Definition {
+                bundle,
+                index,
+                image: &catalog.images[index],
+                entry,
+                model,
+            })
+        })
+    }
+
+    /// Tries the images that define `name`, best first, until the driver takes one and `finish` succeeds on it.
+    fn first_to_load<T>(
+        &self,
+        name: &str,
+        kernel: bool,
+        device: &'static Device,
+        model: Model,
+        device_count: usize,
+        finish: impl Fn(&Definition<'_>, Arc<dyn LoadedImage>) -> Result<T>,
+    ) -> Result<T> {
+        let what = format!("{} `{}`", if kernel { "kernel" } else { "global" }, Printable(name));
+        let all = self.definitions(name, kernel).map(|definition| (definition, definition.image));
+        let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
+        // An image that is loaded already has the module's globals in it, so it wins over a better one.
+        let loaded = lock(&self.loaded);
+        candidates.sort_by_key(|(d, _)| (model.preference(d.model), !loaded.contains_key(&d.key(device))));
+        drop(loaded);
+        self.refuse_ambiguity(&what, &candidates)?;
+        let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
+        for (image, why) in refused.iter().filter(|(_, why)| *why != Refusal::OtherKind) {
+            log!(Info, "{what} on {device}: not {}: {why}", label(image));
+        }
+
+        let mut failed = Vec::new();
+        for (definition, fit) in &candidates {
+            let Definition { image, model: variant, .. } = definition;
+            let loaded = match self.load_image(definition, device, device_count) {
+                Err(refusal) if refusal.kind() == ErrorKind::NoImage => Err(refusal),
+                other => Ok(other.map_err(|error| error.within(format_args!("{what} on {device}")))?),
+            };
+            match loaded {
+                Ok(loaded) => {
+                    let variant = variant.map_or(String::new(), |model| format!(", {model} variant"));
+                    log!(Info, "{what} on {device}: chose {} ({fit}{variant})", label(image));
+                    return finish(definition, loaded)
+                        .map_err(|error| error.within(format_args!("{what} on {device}")));
+                }
+                Err(refusal) => {
+                    log!(Info, "{what} on {device}: not {}: {refusal}", label(image));
+                    failed.push(row(image, &refusal));
+                }
+            }
+        }
+        Err(error!(NoImage, "no image of {what} runs on {device}{}", explain(device, &refused, &failed)))
+    }
+
+    /// Modules that were packed apart, or that a plain linker put side by side, may both define a name.
+    fn refuse_ambiguity(&self, what: &str, candidates: &[(Definition<'_>, Fit)]) -> Result {
+        let Some(((best, _), others)) = candidates.split_first() else { return Ok(()) };
+        let rival = others.iter().map(|(other, _)| other).find(|other| {
+            (other.model, &other.image.target) == (best.model, &best.image.target)
+                && other.image.sha256 != best.image.sha256
+                && !(other.entry.weak && best.entry.weak)
+        });
+        rival.map_or(Ok(()), |rival| {
+            let module = |d: &Definition<'_>| self.bundles[d.bundle].catalog.module_names()[d.entry.module].to_owned();
+            Err(error!(
+                Argument,
+                "{}: {what} is defined in two modules, `{}` and `{}`\n\
+                 help: rename one; or pack them with module= labels and look it up as MODULE:NAME",
+                self.name,
+                Printable(&module(best)),
+                Printable(&module(rival))
+            ))
+        })
+    }
+
+    /// An error of kind `NoImage` means that the driver refused this image, and that another may do.
+    fn load_image(
+        &self,
+        definition: &Definition<'_>,
+        device: &'static Device,
+        count: usize,
+    ) -> Result<Arc<dyn LoadedImage>> {
+        let key = definition.key(device);
+        if let Some(loaded) = lock(&self.loaded).get(&key) {
+            return Ok(loaded.clone());
+        }
+        device.backend.activate()?;
+        let bytes =
+            self.bundles[definition.bundle].read(definition.image).map_err(|e| super::unreadable(&self.name, &e))?;
+        let loaded = device.backend.load(&definition.image.target, bytes).map_err(|error| match error.kind() {
+            ErrorKind::Driver => error!(NoImage, "{error}"),
+            _ => error,
+        })?;
+        let loaded: Arc<dyn LoadedImage> = loaded.into();
+        write_environment(&*loaded, device, count)?;
+        // If another thread was quicker, its copy stands, and ours is unloaded once the lock is released.
+        let first = lock(&self.loaded).entry(key).or_insert_with(|| loaded.clone()).clone();
+        Ok(first)
+    }
+}
+
+/// Fills the image's `struct unibin_environment`, if it has one. A later version of the struct starts the same way.
+fn write_environment(image: &dyn LoadedImage, device: &Device, count: usize) -> Result {
+    const VERSION: usize = 1;
+    let symbol = CString::new(embed::ENVIRONMENT_SYMBOL).expect("the name holds no NUL");
+    let Some((to, room)) = image.global(&symbol)? else { return Ok(()) };
+    let debug_level = environment::number("UNIBIN_DEVICE_DEBUG", u32::MAX as usize)?.unwrap_or(0);
+    let fields = [VERSION, device.number.get().copied().unwrap_or(count), count, debug_level].map(|field| field as u32);
+    let (from, size) = (fields.as_ptr() as Address, size_of_val(&fields));
+    if room < size {
+        log!(Warning, "{device}: an image's {symbol:?} has {room} bytes and needs {size}, so it is left as it is");
+        return Ok(());
+    }
+    // SAFETY: the source is a local, and the global has just been found to have room.
+    unsafe { device.transfer(&[Transfer { direction: Direction::ToDevice, to, from, size }]) }
+}

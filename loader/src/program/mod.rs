@@ -1,0 +1,103 @@
+//! The bundles that the process has: one set for each executable or shared library that is loaded.
+//!
+//! A packed object has no constructor or destructor. The list is brought up to date whenever a name must be resolved.
+//! Each bundle has a writable mark, which is zero in a file that has just been loaded, even at an old one's address.
+
+mod carrier;
+mod loading;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use unibin_format::embed::Note;
+use unibin_format::{Bundle, Image, Printable};
+
+use crate::error::{Error, Result, error};
+use crate::linked::{self, LinkedFile};
+use crate::{log::log, sync::lock};
+pub use carrier::{Carrier, Handle, Name};
+pub use loading::explain;
+
+/// Those loaded now, the executable first.
+pub type Carriers = Arc<[Arc<Carrier>]>;
+
+#[derive(Default)]
+pub struct Program(Mutex<(u64, Carriers)>);
+
+impl Program {
+    /// The files that carry bundles. The same `Arc` comes back for as long as they stay the same.
+    pub fn carriers(&self) -> Carriers {
+        let mut list = lock(&self.0);
+        let (seen, known) = &mut *list;
+        let (mut current, mut changes) = (Vec::new(), *seen);
+        linked::visit(|file| {
+            changes = file.changes();
+            if changes != *seen {
+                current.extend(recognise(file, known));
+            }
+            changes != *seen
+        });
+        let changed = std::mem::replace(seen, changes) != changes
+            && !current.iter().map(Arc::as_ptr).eq(known.iter().map(Arc::as_ptr));
+        let forgotten = changed.then(|| std::mem::replace(known, current.into()));
+        let carriers = known.clone();
+        // Unloading images takes the dynamic linker's lock, which a constructor that calls us may hold.
+        drop((list, forgotten));
+        carriers
+    }
+}
+
+/// Every image of every bundle.
+pub fn images(carriers: &Carriers) -> impl Iterator<Item = &Image> {
+    carriers.iter().flat_map(|carrier| &carrier.bundles).flat_map(|bundle| &bundle.catalog.images)
+}
+
+/// The carrier for `file`: the one that is known for it, or a new one.
+fn recognise(file: &LinkedFile<'_>, known: &Carriers) -> Option<Arc<Carrier>> {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    let notes = file.notes().into_iter().filter_map(|note| match note {
+        Note::Bundle { address, size, mark } if mark % 8 == 0 && file.holds(mark, 8, libc::PF_W) => {
+            Some((address, size, mark))
+        }
+        _ => None,
+    });
+    let notes: Vec<_> = notes.collect();
+    // SAFETY: the word is aligned and writable, only the loader uses it, and the file stays loaded during the visit.
+    let mark = unsafe { AtomicU64::from_ptr(notes.first()?.2 as *mut u64) };
+    if let Some(carrier) = known.iter().find(|carrier| carrier.id == mark.load(Ordering::Relaxed)) {
+        return Some(carrier.clone());
+    }
+
+    let name = match file.path().to_string_lossy() {
+        path if path.is_empty() => std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
+        path => path.into_owned(),
+    };
+    let name = Printable(&name).to_string();
+    let read = |&(address, size, _): &(u64, u64, u64)| {
+        if !file.holds(address, size, libc::PF_R) {
+            return Err(unibin_format::Error::Invalid("its note points outside the file".into()));
+        }
+        // SAFETY: the range is readable now. Later, payloads are read only for a caller that is using this file's
+        // kernels or globals, and so must be keeping it loaded.
+        Bundle::parse_all(unsafe { std::slice::from_raw_parts(address as *const u8, size as usize) })
+    };
+    let bundles: Result<Vec<_>> =
+        notes.iter().map(|note| read(note).map_err(|error| unreadable(&name, &error))).collect();
+    let carrier =
+        Carrier::new(NEXT_ID.fetch_add(1, Ordering::Relaxed), name, file.span(), bundles.map(|all| all.concat()));
+    mark.store(carrier.id, Ordering::Relaxed);
+    for Bundle { catalog, .. } in &carrier.bundles {
+        log!(
+            Info,
+            "{} has {} kernel(s) in {} image(s)",
+            carrier.name,
+            catalog.kernel_names().len(),
+            catalog.images.len()
+        );
+    }
+    Some(Arc::new(carrier))
+}
+
+fn unreadable(file: &str, error: &unibin_format::Error) -> Error {
+    error!(Bundle, "{file}: {error}\nhelp: {}", error.help())
+}

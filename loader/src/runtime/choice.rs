@@ -1,0 +1,202 @@
+//! Choosing the default device and the code path.
+//!
+//! The choice is made at first use and then stands, since data may be on the device. Until then a GPU that turns out
+//! not to work is passed over, and the host is the last resort.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use unibin_format::Model;
+
+use super::request::{self, Request, Wanted};
+use super::{Offload, Runtime};
+use crate::backend::DeviceType;
+use crate::device::Device;
+use crate::error::{ErrorKind, Result, error};
+use crate::program::{Carriers, Name};
+use crate::{log::log, sync::lock};
+
+thread_local! {
+    /// What this thread has made its default device.
+    static OWN_DEFAULT: Cell<Option<&'static Device>> = const { Cell::new(None) };
+}
+
+const MODELS: [Model; 2] = [Model::Omp, Model::Acc];
+
+#[derive(Default)]
+pub struct Choice {
+    request: Mutex<Request>,
+    /// One more than the device's index, and than the model's; 0 while open.
+    device: AtomicUsize,
+    model: AtomicUsize,
+}
+
+impl Choice {
+    pub fn request(&self) -> Request {
+        *lock(&self.request)
+    }
+}
+
+/// `auto`
+fn model_for(device: &Device) -> Model {
+    if device.kind().is_gpu() { Model::Acc } else { Model::Omp }
+}
+
+impl Runtime {
+    /// Applies flags, which opens the choice again, and checks that what is asked for is there.
+    pub fn configure<T>(&'static self, change: impl FnOnce(&mut Request) -> Result<T>) -> Result<T> {
+        let (before, mut request) = (self.choice.request(), self.choice.request());
+        let answer = change(&mut request)?;
+        if request != before {
+            *lock(&self.choice.request) = request;
+            self.choice.device.store(0, Relaxed);
+            self.choice.model.store(0, Relaxed);
+        }
+        request.model().and(request.device())?;
+        let carriers = self.refresh()?;
+        // A program whose kernels are all in plug-ins has no usable device yet.
+        if !carriers.is_empty() {
+            self.candidates(&carriers)?;
+        }
+        Ok(answer)
+    }
+
+    /// `None` goes back to the process's default.
+    pub fn set_own_default(&self, device: Option<&'static Device>) {
+        OWN_DEFAULT.set(device);
+    }
+
+    #[inline]
+    pub(super) fn default_device(&'static self, kernel: Option<&Name>) -> Result<&'static Device> {
+        let chosen = || self.devices.get(self.choice.device.load(Relaxed).wrapping_sub(1));
+        OWN_DEFAULT.get().or_else(chosen).map_or_else(|| self.choose(kernel), Ok)
+    }
+
+    /// The path that portable code takes.
+    #[inline]
+    pub fn model(&'static self) -> Result<Model> {
+        MODELS
+            .get(self.choice.model.load(Relaxed).wrapping_sub(1))
+            .map_or_else(|| self.foresee_model(), |model| Ok(*model))
+    }
+
+    /// Does not choose the device: a program that names its own should not get a context on another.
+    #[cold]
+    fn foresee_model(&'static self) -> Result<Model> {
+        let carriers = self.refresh()?;
+        let model = match self.choice.request().model()? {
+            Some(model) => model,
+            None if carriers.is_empty() => return Ok(Model::Omp),
+            None => model_for(self.candidates(&carriers)?.0[0]),
+        };
+        let _ = self.choice.model.compare_exchange(0, model as usize + 1, Relaxed, Relaxed);
+        Ok(model)
+    }
+
+    #[cold]
+    fn choose(&'static self, kernel: Option<&Name>) -> Result<&'static Device> {
+        let carriers = self.refresh()?;
+        let (candidates, why) = self.candidates(&carriers)?;
+        let asked = self.choice.request().model()?;
+        let (&last, earlier) = candidates.split_last().expect("there is always a candidate");
+        let mut device = last;
+        for &candidate in earlier {
+            match self.try_out(candidate, asked.unwrap_or(model_for(candidate)), kernel, &carriers) {
+                Ok(()) => {
+                    device = candidate;
+                    break;
+                }
+                Err(error) if error.kind() == ErrorKind::Bundle => return Err(error),
+                Err(error) => self.report_unusable(candidate, error)?,
+            }
+        }
+        if carriers.is_empty() {
+            return Ok(device);
+        }
+        match self.choice.device.compare_exchange(0, device.index + 1, Relaxed, Relaxed) {
+            Ok(_) => {
+                let model = asked.unwrap_or(model_for(device));
+                self.choice.model.store(model as usize + 1, Relaxed);
+                let why = if device.index == candidates[0].index { why.as_str() } else { "no better device works" };
+                log!(Info, "the default is {device}, because {why}");
+                log!(
+                    Info,
+                    "the path is {model}, {}",
+                    if asked.is_some() { "as asked" } else { "as suits that device" }
+                );
+                Ok(device)
+            }
+            Err(other) => Ok(&self.devices[other - 1]),
+        }
+    }
+
+    /// Only the driver knows whether it takes an image, and it is too late to ask once data is on the device.
+    fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&Name>, carriers: &Carriers) -> Result {
+        let cheapest = || {
+            let each = carriers.iter().filter_map(|carrier| Some((carrier.cheapest_kernel(device)?, carrier)));
+            each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), carrier)| carrier.kernel(name, self.devices.len()))
+        };
+        let load = |kernel: &Name| kernel.on(device, model, self.count()).map(drop);
+        match kernel.map(load).or_else(|| cheapest().as_deref().map(load)) {
+            // An ambiguous name is its user's to hear of, and no fault of the device.
+            Some(Err(error)) if error.kind() == ErrorKind::Argument => Ok(()),
+            other => other.unwrap_or(Ok(())),
+        }
+    }
+
+    /// The usable devices of a type; with no type, all but the host.
+    pub fn of_type(&self, kind: Option<DeviceType>) -> impl Iterator<Item = &Device> {
+        let all = self.usable().chain([self.host()]);
+        all.filter(move |device| kind.map_or(device.kind() != DeviceType::Host, |kind| device.kind() == kind))
+    }
+
+    pub fn nth_of_type(&self, kind: Option<DeviceType>, number: usize) -> Result<&Device> {
+        self.of_type(kind).nth(number).ok_or_else(|| {
+            let kind = kind.map_or("offload", DeviceType::word);
+            error!(NoDevice, "there is no usable {kind} device {number}{}", self.inventory())
+        })
+    }
+
+    /// The devices to try, best first, and why the first is first.
+    fn candidates(&self, carriers: &Carriers) -> Result<(Vec<&Device>, String)> {
+        let (wanted, source) = self.choice.request().device()?;
+        let mut devices: Vec<_> = self.usable().collect();
+        let why = match wanted {
+            Wanted::Number(number) => {
+                return Ok((
+                    vec![self.by_number(number as i64).map_err(|e| e.within(source))?],
+                    format!("{source} says so"),
+                ));
+            }
+            Wanted::OfType(kind, number) => {
+                return Ok((
+                    vec![self.nth_of_type(kind, number).map_err(|e| e.within(source))?],
+                    format!("{source} says so"),
+                ));
+            }
+            _ if devices.is_empty() => "no other device is usable".to_owned(),
+            Wanted::LocalRank => {
+                let (rank, has_gpu) = (request::local_rank()?, devices.iter().any(|device| device.kind().is_gpu()));
+                devices.retain(|device| device.kind().is_gpu() == has_gpu);
+                devices = vec![devices[rank % devices.len()]];
+                format!("the local rank is {rank}")
+            }
+            Wanted::Any => {
+                let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
+                devices.sort_by_cached_key(|device| (!device.kind().is_gpu(), !is_complete(device)));
+                "it is the first of those that suit the program best".to_owned()
+            }
+        };
+        if self.offload != Offload::Mandatory {
+            devices.push(self.host());
+        } else if devices.is_empty() {
+            return Err(error!(
+                NoDevice,
+                "OMP_TARGET_OFFLOAD is mandatory, and no device is usable{}",
+                self.inventory()
+            ));
+        }
+        Ok((devices, why))
+    }
+}

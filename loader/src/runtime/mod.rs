@@ -1,0 +1,220 @@
+//! The process's devices and their numbers.
+
+mod choice;
+mod request;
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use unibin_format::{Model, matching};
+
+use crate::backend::{self, Address, DeviceType};
+use crate::device::{Device, Kernel};
+use crate::error::{Result, error};
+use crate::program::{self, Carrier, Carriers, Handle, Name, Program};
+use crate::{environment, log::log, sync::lock};
+
+/// `UNIBIN_HOST` and `UNIBIN_DEFAULT`.
+pub const HOST: i32 = -1;
+pub const DEFAULT: i32 = -2;
+const MAX_HOST_DEVICES: usize = 1024;
+
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, PartialEq)]
+enum Offload {
+    Default,
+    Mandatory,
+    Disabled,
+}
+
+pub struct Runtime {
+    /// The GPUs, the CPU devices, and last the host.
+    devices: Vec<Device>,
+    /// What each vendor's driver said, a line each.
+    pub driver_report: CString,
+    offload: Offload,
+    program: Program,
+    /// For each device number, the device's index. It only grows, and `count` says how far.
+    numbered: Box<[AtomicUsize]>,
+    count: AtomicUsize,
+    /// The carriers that the numbers were last given for.
+    numbered_for: Mutex<Option<Weak<[Arc<Carrier>]>>>,
+    /// For each device, whether the user has been told that it cannot be used.
+    warned: Box<[AtomicBool]>,
+    choice: choice::Choice,
+}
+
+/// The runtime, which the first call makes.
+#[inline]
+pub fn get() -> Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    if let Some(runtime) = RUNTIME.get() {
+        return Ok(runtime);
+    }
+    // Made with no lock held: it calls `dlopen`, while a constructor that holds the linker's lock may call us.
+    let made = Runtime::discover()?;
+    Ok(RUNTIME.get_or_init(|| {
+        made.driver_report.to_string_lossy().lines().for_each(|line| log!(Info, "{line}"));
+        made.devices.iter().for_each(|device| log!(Info, "found {device} with {} cores", device.properties.cores));
+        made
+    }))
+}
+
+impl Runtime {
+    #[cold]
+    fn discover() -> Result<Self> {
+        let offload = match environment::word("OMP_TARGET_OFFLOAD").as_deref() {
+            None | Some("default") => Offload::Default,
+            Some("mandatory") => Offload::Mandatory,
+            Some("disabled") => Offload::Disabled,
+            Some(_) => return Err(error!(Argument, "OMP_TARGET_OFFLOAD must be mandatory, disabled or default")),
+        };
+        let (mut found, mut report) =
+            (Vec::new(), vec!["OMP_TARGET_OFFLOAD is disabled, so no driver is opened".into()]);
+        if offload != Offload::Disabled {
+            let cpu_devices = environment::number("UNIBIN_HOST_DEVICES", MAX_HOST_DEVICES)?.unwrap_or(0);
+            (found, report) = backend::discover_gpus();
+            found.extend((0..cpu_devices).map(|_| backend::cpu(DeviceType::Cpu)));
+        }
+        found.push(backend::cpu(DeviceType::Host));
+        Ok(Self {
+            numbered: found.iter().map(|_| AtomicUsize::default()).collect(),
+            warned: found.iter().map(|_| AtomicBool::default()).collect(),
+            devices: found.into_iter().enumerate().map(|(index, found)| Device::new(index, found)).collect(),
+            driver_report: CString::new(report.join("\n")).unwrap_or_default(),
+            offload,
+            program: Program::default(),
+            count: AtomicUsize::new(0),
+            numbered_for: Mutex::default(),
+            choice: choice::Choice::default(),
+        })
+    }
+
+    pub fn host(&self) -> &Device {
+        &self.devices[self.devices.len() - 1]
+    }
+
+    /// Every device but the host, whether or not the program has an image for it.
+    pub fn present(&self) -> &[Device] {
+        &self.devices[..self.devices.len() - 1]
+    }
+
+    /// How many devices have a number.
+    pub fn count(&self) -> usize {
+        self.count.load(Ordering::Acquire)
+    }
+
+    /// The devices that have a number, in order.
+    pub fn usable(&self) -> impl Iterator<Item = &Device> {
+        self.numbered[..self.count()].iter().map(|index| &self.devices[index.load(Ordering::Relaxed)])
+    }
+
+    /// Looks for libraries that have come or gone, and numbers the devices that now have an image.
+    pub fn refresh(&self) -> Result<Carriers> {
+        let carriers = self.program.carriers();
+        let mut numbered_for = lock(&self.numbered_for);
+        if carriers.is_empty() || numbered_for.as_ref().is_some_and(|last| last.ptr_eq(&Arc::downgrade(&carriers))) {
+            return Ok(carriers);
+        }
+        // With nothing but unreadable bundles, "no device" would be the wrong thing to report.
+        if let (None, Some(fault)) = (program::images(&carriers).next(), carriers.iter().find_map(|c| c.fault.clone()))
+        {
+            return Err(fault);
+        }
+        let mut verdict = Ok(());
+        for device in self.present().iter().filter(|device| device.number.get().is_none()) {
+            let ranking = matching::rank(program::images(&carriers).map(|i| (i, i)), &device.properties.architecture);
+            if !ranking.candidates.is_empty() {
+                let number = *device.number.get_or_init(|| self.count());
+                self.numbered[number].store(device.index, Ordering::Relaxed);
+                self.count.store(number + 1, Ordering::Release);
+                log!(Info, "{device} has an image");
+            } else if device.kind().is_gpu() {
+                let why = program::explain(device, &ranking.refused, &[]);
+                verdict = verdict.and(
+                    self.report_unusable(device, error!(NoImage, "no image of this program runs on {device}{why}")),
+                );
+            }
+        }
+        verdict?;
+        *numbered_for = Some(Arc::downgrade(&carriers));
+        Ok(carriers)
+    }
+
+    /// A warning, given once, or an error if offloading is mandatory. Neither if the user asked for the host.
+    fn report_unusable(&self, device: &Device, why: crate::Error) -> Result {
+        if self.choice.request().wants_host() {
+            Ok(())
+        } else if self.offload == Offload::Mandatory {
+            Err(why.within("OMP_TARGET_OFFLOAD is mandatory"))
+        } else {
+            if !self.warned[device.index].swap(true, Ordering::Relaxed) {
+                log!(Warning, "{why}");
+            }
+            Ok(())
+        }
+    }
+
+    /// The device that a caller's number stands for. If that is the default and none is chosen yet, the choice falls on
+    /// one that can run `kernel`.
+    #[inline]
+    pub fn device(&'static self, number: i32, kernel: Option<&Name>) -> Result<&'static Device> {
+        match number {
+            HOST => Ok(self.host()),
+            DEFAULT => self.default_device(kernel),
+            _ if (number as usize) < self.count() => {
+                Ok(&self.devices[self.numbered[number as usize].load(Ordering::Relaxed)])
+            }
+            _ => self.refresh().and_then(|_| self.by_number(number.into())),
+        }
+    }
+
+    /// The host comes last.
+    fn by_number(&self, number: i64) -> Result<&Device> {
+        usize::try_from(number)
+            .ok()
+            .and_then(|number| self.usable().chain([self.host()]).nth(number))
+            .ok_or_else(|| error!(NoDevice, "there is no device {number}{}", self.inventory()))
+    }
+
+    /// Lines that say what there is to choose from.
+    fn inventory(&self) -> String {
+        let mut lines: Vec<_> = self.usable().map(Device::to_string).collect();
+        lines.push(format!("{}, as device {}", self.host(), self.count()));
+        let unusable = self.present().iter().filter(|device| device.number.get().is_none());
+        lines.extend(unusable.map(|device| {
+            format!("{device} has no image: rebuild with --arch {}", device.properties.architecture.arch_flag())
+        }));
+        lines.extend(self.driver_report.to_string_lossy().lines().map(String::from));
+        format!("\n  {}\nhelp: choose one that is there, or leave the choice to the program", lines.join("\n  "))
+    }
+
+    /// The kernel called `name`, in the file at the address `near` if that has one.
+    pub fn find_kernel(&self, near: usize, name: &str) -> Result<Arc<Name>> {
+        Ok(Carrier::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
+    }
+
+    /// A global's address and size on `device`. With variants, it is that of the current model.
+    pub fn find_global(&'static self, near: usize, name: &str, device: &'static Device) -> Result<(Address, usize)> {
+        Carrier::defining(&self.refresh()?, near, name, false)?.load_global(name, device, self.model()?, self.count())
+    }
+
+    /// A kernel, ready to launch. With no `model` it is the variant for the program's.
+    ///
+    /// # Safety
+    /// As [`Handle::resolve`].
+    #[inline]
+    pub unsafe fn kernel<'a>(
+        &'static self,
+        handle: *const Handle,
+        device: i32,
+        model: Option<Model>,
+    ) -> Result<(&'a Arc<Kernel>, Model)> {
+        // SAFETY: passed on to the caller.
+        let name = unsafe { Handle::resolve(handle, |name| self.find_kernel(handle as usize, name)) }?;
+        let device = self.device(device, Some(name))?;
+        let model = model.map_or_else(|| self.model(), Ok)?;
+        Ok((name.on(device, model, self.count())?, model))
+    }
+}
