@@ -1,0 +1,82 @@
+//! The command line of `packager`. It is in the library so that the manual page can be made from it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+
+/// Packs device images for NVIDIA GPUs, AMD GPUs and the CPU into one bundle
+#[derive(Parser)]
+#[command(name = "packager", version, after_help = "Exit status: 0 done, 1 a finding or bad input, 2 bad usage.")]
+pub enum Packager {
+    /// Pack cubins, PTX, AMD code objects, host shared objects and other bundles into one
+    Pack {
+        /// Labels may follow a file: k.so,target=x86-64-v3,model=omp,module=NAME
+        #[arg(required = true, value_name = "IMAGE")]
+        images: Vec<OsString>,
+        /// An ELF object if it ends in .o, else a bare bundle
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+    },
+    /// Build C or C++ kernels for several targets, and pack the images
+    Compile(Compile),
+    /// Show the images, kernels and globals in a bundle, object, archive, executable or shared library
+    List {
+        /// The file to read
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write each image to a file, exactly as it was packed
+    Extract {
+        /// The file to read
+        file: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        /// Only the images for these targets
+        #[arg(long, value_name = "LIST")]
+        arch: Vec<String>,
+    },
+    /// Check the tables and every image against their hashes
+    Verify {
+        /// The file to read
+        file: PathBuf,
+    },
+    /// Show this machine's devices
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// The arguments of `packager compile`.
+#[derive(Args)]
+pub struct Compile {
+    /// Labels may follow a file: k.c,model=omp,module=NAME
+    #[arg(required = true, value_name = "SRC")]
+    pub sources: Vec<OsString>,
+    /// Targets, such as sm_80,sm_90a,ptx,compute_90,gfx90a:xnack+,host,x86-64-v2
+    #[arg(long, required = true, value_name = "LIST")]
+    pub arch: Vec<String>,
+    /// An ELF object if it ends in .o, else a bare bundle
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// Look for headers in this folder
+    #[arg(short = 'I', value_name = "DIR")]
+    pub include: Vec<OsString>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    pub define: Vec<OsString>,
+    /// How hard to optimise
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "3", value_parser = ["0", "1", "2", "3", "s", "z"], overrides_with = "optimise")]
+    pub optimise: String,
+    /// Write a rule for make or ninja that lists the files that were read
+    #[arg(long, value_name = "FILE")]
+    pub depfile: Option<PathBuf>,
+    /// More flags for clang
+    #[arg(last = true, value_name = "CLANG_FLAG")]
+    pub flags: Vec<OsString>,
+}

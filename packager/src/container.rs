@@ -1,0 +1,165 @@
+//! Finding the bundles in a file: a bare bundle, an object, an archive, an executable or a shared library.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use goblin::elf::{Elf, ProgramHeader, header, program_header};
+use memmap2::Mmap;
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
+use unibin_format::embed::{self, Note};
+use unibin_format::{Bundle, layout};
+
+use crate::{Error, error::damaged, files};
+
+/// A file, or the members of an archive, mapped into memory.
+pub struct Container {
+    name: String,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    name: String,
+    file: Arc<Mmap>,
+    range: std::ops::Range<usize>,
+}
+
+/// A bundle, and what to call the place where it was found.
+pub struct Found<'a> {
+    /// `app`, or `libk.a(k.o)`.
+    pub origin: &'a str,
+    /// The bundle.
+    pub bundle: Bundle<'a>,
+}
+
+impl Container {
+    /// Maps a file, and the files that a thin archive names. Errors call it `name`.
+    pub fn open(path: &Path, name: &str) -> Result<Self, Error> {
+        let file = Arc::new(files::map(path)?);
+        let whole = |name, file: Arc<Mmap>| Part { name, range: 0..file.len(), file };
+        if !file.starts_with(&object::archive::MAGIC) && !file.starts_with(&object::archive::THIN_MAGIC) {
+            return Ok(Self { name: name.to_owned(), parts: vec![whole(name.to_owned(), file)] });
+        }
+        let members = || -> Result<Vec<Part>, Error> {
+            let mut parts = Vec::new();
+            for member in ArchiveFile::parse(&file[..])?.members() {
+                let member = member?;
+                let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
+                parts.push(if member.is_thin() {
+                    whole(name, Arc::new(files::map(&path.with_file_name(OsStr::from_bytes(member.name())))?))
+                } else {
+                    let start = member.file_range().0 as usize;
+                    Part { name, file: file.clone(), range: start..start + member.data(&file[..])?.len() }
+                });
+            }
+            Ok(parts)
+        };
+        Ok(Self { name: name.to_owned(), parts: members().map_err(|error| error.within(name))? })
+    }
+
+    /// The bytes of the file, unless it is an archive.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.parts.first().filter(|part| part.name == self.name).map(|part| &part.file[..])
+    }
+
+    /// Its bundles, if it has any.
+    pub fn bundles(&self) -> Result<Vec<Found<'_>>, Error> {
+        let mut found = Vec::new();
+        for Part { name, file, range } in &self.parts {
+            let bundles = bundles_in(&file[range.clone()]).map_err(|error| error.within(name))?;
+            found.extend(bundles.into_iter().map(|bundle| Found { origin: name, bundle }));
+        }
+        Ok(found)
+    }
+
+    /// Its bundles; having none is an error.
+    pub fn required_bundles(&self) -> Result<Vec<Found<'_>>, Error> {
+        Some(self.bundles()?).filter(|found| !found.is_empty()).ok_or_else(|| {
+            let help = match self.bytes().map(crate::image::describe) {
+                Some(Ok(Some(image))) => {
+                    format!("it is a loose {} image: `packager pack` makes a bundle of it", image.target)
+                }
+                _ => "give a file made by `packager pack` or `packager compile`, or one linked from such a file".into(),
+            };
+            Error::input("there is no unibin bundle in this file").within(&self.name).help(help)
+        })
+    }
+}
+
+fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
+    let mut bundles = Vec::new();
+    if !bytes.is_empty() && bytes.iter().zip(&layout::MAGIC).all(|(a, b)| a == b) {
+        bundles = Bundle::parse_all(bytes)?;
+    } else if let Some(program) = Program::parse(bytes)? {
+        for section in program.sections()? {
+            bundles.extend(Bundle::parse_all(section)?);
+        }
+    } else if bytes.starts_with(header::ELFMAG) {
+        for section in object::File::parse(bytes)?.sections().filter(|section| section.name() == Ok(embed::SECTION)) {
+            match section.data()? {
+                [] => return Err(no_contents()),
+                data => bundles.extend(Bundle::parse_all(data)?),
+            }
+        }
+    }
+    Ok(bundles)
+}
+
+fn no_contents() -> Error {
+    Error::input("the bundle's section has no contents, as in a file that holds only debug information")
+        .help("give the program itself")
+}
+
+/// An executable or a shared library. It is read by its segments alone, which no `strip` removes.
+pub struct Program<'a> {
+    bytes: &'a [u8],
+    segments: Vec<ProgramHeader>,
+    /// Our notes, each once.
+    pub notes: Vec<Note>,
+}
+
+impl<'a> Program<'a> {
+    /// `None` if `bytes` are not a linked ELF file.
+    pub fn parse(bytes: &'a [u8]) -> Result<Option<Self>, Error> {
+        if !bytes.starts_with(header::ELFMAG) {
+            return Ok(None);
+        }
+        let header = Elf::parse_header(bytes)?;
+        if !matches!(header.e_type, header::ET_EXEC | header::ET_DYN) {
+            return Ok(None);
+        }
+        let context = goblin::container::Ctx::new(header.container()?, header.endianness()?);
+        let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)?;
+        let mut notes = Vec::new();
+        for segment in segments.iter().filter(|segment| segment.p_type == program_header::PT_NOTE) {
+            let contents = bytes.get(segment.file_range()).ok_or_else(|| damaged("its notes lie past its end"))?;
+            notes.extend(embed::notes(contents, segment.p_vaddr));
+        }
+        Ok(Some(Self { bytes, segments, notes: embed::without_repeats(notes) }))
+    }
+
+    /// Whether it names a dynamic linker to start it.
+    pub fn has_interpreter(&self) -> bool {
+        self.segments.iter().any(|segment| segment.p_type == program_header::PT_INTERP)
+    }
+
+    /// The bytes that each bundle note points to, or as many of them as a file that is cut short has.
+    fn sections(&self) -> Result<Vec<&'a [u8]>, Error> {
+        let mut sections = Vec::new();
+        for note in &self.notes {
+            let &Note::Bundle { address, size, .. } = note else { continue };
+            let mut loaded = self.segments.iter().filter(|segment| segment.p_type == program_header::PT_LOAD);
+            let segment = loaded.find(|segment| segment.vm_range().contains(&(address as usize)));
+            let segment = segment.ok_or_else(|| damaged("a note points outside the program"))?;
+            let within = address - segment.p_vaddr;
+            if within >= segment.p_filesz {
+                return Err(no_contents());
+            }
+            let rest = self.bytes.get(segment.p_offset.saturating_add(within) as usize..).unwrap_or_default();
+            sections.push(rest.get(..size as usize).unwrap_or(rest));
+        }
+        Ok(sections)
+    }
+}

@@ -1,0 +1,127 @@
+//! Reading what an image says of itself: its target, kernels, globals and parameter layouts.
+
+mod amd;
+mod cubin;
+mod host;
+pub(crate) mod ptx;
+
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSegment, elf};
+use unibin_format::{Convention, Shape, Target, embed, layout, x86};
+
+use crate::{Error, error::damaged};
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// What an image says of itself.
+#[derive(Debug)]
+pub(crate) struct Description {
+    pub target: Target,
+    /// As `Image::version`.
+    pub version: u32,
+    pub convention: Convention,
+    /// Sorted by name.
+    pub symbols: Vec<Symbol>,
+}
+
+/// A kernel or a global.
+#[derive(Debug)]
+pub(crate) struct Symbol {
+    pub name: String,
+    pub shape: Shape,
+    pub binding: Binding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding {
+    Local,
+    Weak,
+    Global,
+}
+
+impl Binding {
+    fn of<'a>(symbol: &impl object::ObjectSymbol<'a>) -> Self {
+        match (symbol.is_weak(), symbol.is_local()) {
+            (true, _) => Self::Weak,
+            (_, true) => Self::Local,
+            _ => Self::Global,
+        }
+    }
+}
+
+/// `None` if `bytes` are no image of any kind.
+pub(crate) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
+    if !bytes.starts_with(&elf::ELFMAG) {
+        return ptx::describe(bytes);
+    }
+    let file = Elf::parse(bytes)?;
+    let read = match file.elf_header().e_machine(LittleEndian) {
+        elf::EM_CUDA => cubin::describe,
+        elf::EM_AMDGPU => amd::describe,
+        machine if machine.0 == x86::ELF_MACHINE && host::is_image(&file) => host::describe,
+        _ => return Ok(None),
+    };
+    // A driver is given no length, and trusts these ranges.
+    let sections =
+        file.sections().filter(|section| !cubin::is_unstored(section)).filter_map(|section| section.file_range());
+    let mut ranges = sections.chain(file.segments().map(|segment| segment.file_range()));
+    if ranges.any(|(offset, size)| size > 0 && offset.saturating_add(size) > bytes.len() as u64) {
+        return Err(damaged("a part of it lies past its end"));
+    }
+    read(&file).map(Some)
+}
+
+impl Description {
+    /// Keeps the symbols that a program may ask for.
+    fn new(target: Target, version: u32, mut symbols: Vec<Symbol>) -> Result<Self, Error> {
+        let ours = symbols.iter().any(|symbol| symbol.name == embed::ENVIRONMENT_SYMBOL);
+        let convention =
+            if ours || matches!(target, Target::Host(_)) { Convention::Unibin } else { Convention::Vendor };
+        symbols.retain(|symbol| match symbol.shape {
+            Shape::Kernel(_) => true,
+            Shape::Global(_) if symbol.name.starts_with("__") || symbol.name.contains(['$', '.']) => false,
+            // nvcc makes every `__device__` variable local, and the driver finds it all the same.
+            Shape::Global(_) => symbol.binding != Binding::Local || convention == Convention::Vendor,
+        });
+        symbols.sort_by(|a, b| a.name.cmp(&b.name));
+        symbols.dedup_by(|a, b| a.name == b.name);
+        for symbol in &mut symbols {
+            let Shape::Kernel(parameters) = &symbol.shape else { continue };
+            let size = parameters.iter().map(|p| u64::from(p.offset) + u64::from(p.size)).max().unwrap_or(0);
+            if size > layout::MAX_PARAMETER_BYTES {
+                let limit = layout::MAX_PARAMETER_BYTES;
+                let cause =
+                    format!("kernel `{}` has {size} bytes of parameters, and the limit is {limit}", symbol.name);
+                return Err(Error::input(cause).help("pass large values by pointer"));
+            }
+            if is_template(&symbol.name) {
+                symbol.binding = Binding::Weak;
+            }
+        }
+        Ok(Self { target, version, convention, symbols })
+    }
+}
+
+/// Without separate compilation, nvcc marks an instance of a template as an ordinary kernel.
+fn is_template(name: &str) -> bool {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle_with_options(&options).ok());
+    name.starts_with("_Z") && demangled.is_some_and(|text| text.ends_with('>'))
+}
+
+/// The owner, type and body of each note in the file's sections.
+fn notes<'a>(file: &Elf<'a>) -> Result<Vec<(&'a [u8], u32, &'a [u8])>, Error> {
+    use object::read::elf::SectionHeader;
+    let mut found = Vec::new();
+    for section in file.elf_section_table().iter() {
+        for note in section.notes(LittleEndian, file.data())?.into_iter().flatten() {
+            let note = note?;
+            found.push((note.name(), note.n_type(LittleEndian).0, note.desc()));
+        }
+    }
+    Ok(found)
+}
+
+fn needs_device_link(help: &str) -> Error {
+    Error::input("this is relocatable device code, which no driver can load").help(help)
+}

@@ -1,0 +1,72 @@
+//! Cleaning up when a signal ends the program.
+//!
+//! Scratch folders and child processes are listed here while they exist. The thread that takes a signal keeps the list
+//! locked until the process dies, so no other thread can add to it, or go on to report a child's death as an error.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+pub(crate) struct Live {
+    pub(crate) folders: Vec<PathBuf>,
+    children: Vec<Pid>,
+}
+
+pub(crate) fn live() -> MutexGuard<'static, Live> {
+    static LIVE: Mutex<Live> = Mutex::new(Live { folders: Vec::new(), children: Vec::new() });
+    LIVE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// From now on, a terminating signal is passed to the children, removes the scratch folders, and ends the program.
+pub fn install() -> io::Result<()> {
+    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal));
+    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
+    let watch = move || signals.forever().for_each(|signal| die_of(signal));
+    std::thread::Builder::new().spawn(watch).map(drop)
+}
+
+/// Cleans up, and ends the program as `signal` would have.
+pub fn die_of(signal: i32) -> ! {
+    let live = live();
+    for &child in &live.children {
+        // Either call fails if the child has gone already, which is all that is wanted.
+        let _ = kill_process(child, Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
+        let _ = waitpid(Some(child), WaitOptions::empty());
+    }
+    for folder in &live.folders {
+        let _ = std::fs::remove_dir_all(folder);
+    }
+    // SAFETY: restoring the default action installs no code of ours, and `raise` takes any number.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
+}
+
+/// `nohup` and background jobs ignore some signals, and their children must go on ignoring them.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zero is a valid `sigaction`, and with a null new action the call only writes the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Runs a command to its end, as a child that an interrupt reaches. Collects whichever streams it has as pipes.
+pub fn run(mut command: Command) -> io::Result<Output> {
+    let mut list = live();
+    let child = command.spawn()?;
+    let pid = Pid::from_child(&child);
+    list.children.push(pid);
+    drop(list);
+    // The command holds the child's ends of its streams open.
+    drop(command);
+    let output = child.wait_with_output();
+    live().children.retain(|&other| other != pid);
+    output
+}

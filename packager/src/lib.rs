@@ -1,0 +1,35 @@
+//! Compiles kernels, and packs images into bundles and ELF objects.
+//!
+//! A cargo build script needs only [`Build`]. The rest serves the `packager` and `linker-wrapper` programs, and may
+//! change between releases.
+
+mod cargo;
+mod compress;
+mod error;
+mod image;
+
+#[doc(hidden)]
+pub mod arguments;
+#[doc(hidden)]
+pub mod compile;
+#[doc(hidden)]
+pub mod container;
+#[doc(hidden)]
+pub mod elf_object;
+#[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
+pub mod interrupt;
+#[doc(hidden)]
+pub mod merge;
+#[doc(hidden)]
+pub mod needs;
+#[doc(hidden)]
+pub mod pack;
+#[doc(hidden)]
+pub mod table;
+
+pub use cargo::Build;
+pub use error::{Error, ErrorKind};

@@ -1,0 +1,55 @@
+//! What a linked program needs of the system that it runs on.
+
+use std::collections::BTreeSet;
+
+use goblin::elf::Elf;
+use unibin_format::Target;
+
+use crate::container::{Container, Found};
+
+/// A host image that is larger than this is not decoded just to be listed.
+const LARGEST_EXAMINED: u64 = 64 << 20;
+
+/// The needs of a program and of its host images, together.
+#[derive(Default)]
+pub struct Needs {
+    /// Shared libraries, by the names that the dynamic linker looks for.
+    pub libraries: BTreeSet<String>,
+    glibc: Vec<u32>,
+}
+
+impl Needs {
+    /// `None` unless `container` is an executable or a shared library.
+    pub fn of(container: &Container, bundles: &[Found<'_>]) -> Option<Self> {
+        let mut needs = Self::default();
+        needs.add(container.bytes()?)?;
+        for Found { bundle, .. } in bundles {
+            let images = bundle.catalog.images.iter();
+            let hosts =
+                images.filter(|image| matches!(image.target, Target::Host(_)) && image.size() <= LARGEST_EXAMINED);
+            // Damage is for `verify` to report.
+            for bytes in hosts.filter_map(|image| bundle.read(image).ok()) {
+                needs.add(&bytes);
+            }
+        }
+        Some(needs)
+    }
+
+    fn add(&mut self, bytes: &[u8]) -> Option<()> {
+        let elf = Elf::parse(bytes).ok().filter(|elf| elf.dynamic.is_some())?;
+        self.libraries.extend(elf.libraries.iter().map(|name| name.to_string()));
+        // Read from the dynamic strings, since a stripped file may have no section that lists the versions.
+        for name in elf.dynstrtab.to_vec().ok()? {
+            let parts = name
+                .strip_prefix("GLIBC_")
+                .and_then(|version| version.split('.').map(|part| part.parse().ok()).collect());
+            self.glibc = self.glibc.clone().max(parts.unwrap_or_default());
+        }
+        Some(())
+    }
+
+    /// The oldest glibc that has every symbol that is used.
+    pub fn glibc(&self) -> Option<String> {
+        Some(self.glibc.iter().map(u32::to_string).collect::<Vec<_>>().join(".")).filter(|text| !text.is_empty())
+    }
+}
