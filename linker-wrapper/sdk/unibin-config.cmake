@@ -1,0 +1,73 @@
+# find_package(unibin) gives the target unibin::unibin and one function:
+#
+#   unibin_add_kernels(<target> SOURCES <file>... [ARCH <target>...] [MODEL omp|acc] [OPTIONS <clang flag>...])
+#
+# Each source is compiled for ARCH, which defaults to UNIBIN_ARCH, with the target's own include folders and definitions.
+# Files ending in .cubin, .ptx, .hsaco or .unibin are packed as they are.
+
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20...3.31)
+
+get_filename_component(_unibin_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+set(UNIBIN_ARCH "host" CACHE STRING "The targets that unibin_add_kernels builds for, as for `packager compile --arch`")
+
+if(NOT TARGET unibin::unibin)
+  add_executable(unibin::packager IMPORTED GLOBAL)
+  set_target_properties(unibin::packager PROPERTIES IMPORTED_LOCATION "${_unibin_root}/bin/packager")
+  # With -B the compiler driver takes the wrapper for its linker. Unlike a launcher, that passes to a static library's users.
+  add_library(unibin::unibin INTERFACE IMPORTED GLOBAL)
+  set_target_properties(unibin::unibin PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${_unibin_root}/include"
+    INTERFACE_LINK_OPTIONS "-B${_unibin_root}/libexec/unibin/"
+    INTERFACE_LINK_DEPENDS "${_unibin_root}/bin/linker-wrapper")
+endif()
+unset(_unibin_root)
+
+function(unibin_add_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL" "SOURCES;ARCH;OPTIONS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
+    message(FATAL_ERROR "usage: unibin_add_kernels(<target> SOURCES <file>... [ARCH ...] [MODEL omp|acc] [OPTIONS ...])")
+  endif()
+  if(NOT arg_ARCH)
+    set(arg_ARCH ${UNIBIN_ARCH})
+  endif()
+  list(JOIN arg_ARCH "," arch)
+  set(label "")
+  if(arg_MODEL)
+    set(label ",model=${arg_MODEL}")
+  endif()
+  set(folders "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
+  set(macros "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
+
+  foreach(source IN LISTS arg_SOURCES)
+    get_filename_component(source "${source}" ABSOLUTE)
+    get_filename_component(name "${source}" NAME)
+    # The hash tells sources of one name apart.
+    string(SHA1 hash "${source};${label};${arch};${arg_OPTIONS}")
+    string(SUBSTRING "${hash}" 0 8 hash)
+    set(folder "${CMAKE_CURRENT_BINARY_DIR}/unibin/${target}")
+    set(object "${folder}/${name}.${hash}.o")
+    file(MAKE_DIRECTORY "${folder}")
+    string(TOLOWER "${name}" lower_name)
+    if(lower_name MATCHES "\\.(cubin|ptx|hsaco|unibin)$")
+      add_custom_command(OUTPUT "${object}" COMMAND unibin::packager pack "${source}${label}" -o "${object}"
+        DEPENDS "${source}" "$<TARGET_FILE:unibin::packager>" COMMENT "Packing ${name}" VERBATIM)
+    else()
+      add_custom_command(OUTPUT "${object}"
+        COMMAND unibin::packager compile "${source}${label}" --arch "${arch}" -o "${object}" --depfile "${object}.d"
+          "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>" "$<$<BOOL:${macros}>:-D$<JOIN:${macros},;-D>>" -- ${arg_OPTIONS}
+        DEPENDS "${source}" "$<TARGET_FILE:unibin::packager>" DEPFILE "${object}.d"
+        COMMENT "Building kernels ${name} for ${arch}" COMMAND_EXPAND_LISTS VERBATIM)
+    endif()
+    target_sources(${target} PRIVATE "${object}")
+  endforeach()
+
+  # Set as properties, since target_link_libraries allows only one of its two forms for a target.
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES unibin::unibin)
+  get_target_property(type ${target} TYPE)
+  if(type MATCHES "STATIC_LIBRARY|OBJECT_LIBRARY")
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES unibin::unibin)
+  endif()
+endfunction()
+
+cmake_policy(POP)

@@ -1,0 +1,52 @@
+//! Which program does the real link.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use unibin_packager::{Error, ErrorKind};
+
+/// The names under which a compiler driver looks for a linker in a `-B` folder.
+pub const LINKER_NAMES: [&str; 5] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
+
+/// Whether a program is a linker and not a compiler driver, going by names such as `x86_64-linux-gnu-ld.gold` and `ld.lld-19`.
+pub fn is_linker(program: &OsStr) -> bool {
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    name.split(['-', '.']).any(|part| matches!(part, "ld" | "lld" | "gold" | "mold" | "wild"))
+}
+
+/// The linker that a compiler driver would have found under `name`, had we not stood in its place.
+pub fn real_linker(name: &OsStr) -> Result<OsString, Error> {
+    let folders = ["COMPILER_PATH", "PATH"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .flat_map(|list| Vec::from_iter(env::split_paths(&list)));
+    let folders: Vec<PathBuf> = folders.collect();
+    // Debian's lld has only a numbered name, except in clang's own folder.
+    let numbered = (14..40).rev().map(|version| format!("{}-{version}", name.display()).into());
+    let is_another = |path: &PathBuf| {
+        path.canonicalize().is_ok_and(|real| real.is_file() && !real.ends_with("linker-wrapper") && !is_us(&real))
+    };
+    let found = [name.to_owned()]
+        .into_iter()
+        .chain(numbered)
+        .find_map(|name| folders.iter().map(|folder| folder.join(&name)).find(is_another));
+    found.map(PathBuf::into_os_string).ok_or_else(|| {
+        Error::new(ErrorKind::MissingTool, format!("the real `{}` was not found", name.display()))
+            .help("put it on PATH, or name it in UNIBIN_LINKER")
+    })
+}
+
+fn is_us(path: &Path) -> bool {
+    unibin_packager::files::same_file(path, Path::new("/proc/self/exe"))
+}
+
+#[test]
+fn linkers_are_told_from_drivers() {
+    for name in ["ld", "/usr/bin/ld.lld-19", "x86_64-linux-gnu-ld.gold", "mold", "rust-lld"] {
+        assert!(is_linker(name.as_ref()), "{name}");
+    }
+    for name in ["cc", "/old/ld/g++-12", "clang-19", "gfortran", "linker-wrapper", "mpicc.mpich"] {
+        assert!(!is_linker(name.as_ref()), "{name}");
+    }
+}
