@@ -7,6 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use object::read::elf::{ElfFile64, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolIndex};
+
+/// A function that only returns zero, which as a `fmt::Result` is `Ok`.
+const NOTHING: &str = "__unibin_nothing";
+
+/// One version of each decoding loop, in place of several that are each a little faster on some input.
+const ZSTD_FLAGS: &str =
+    "-O2 -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_STRIP_ERROR_STRINGS -DDYNAMIC_BMI2=0";
+
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect(name));
     let (out, loader, format) = (variable("OUT_DIR"), variable("DEP_UNIBIN_ROOT"), variable("DEP_UNIBIN_FORMAT_ROOT"));
@@ -18,14 +28,14 @@ fn main() {
     let functions = declared_functions(&loader.join("include"));
 
     let unwinder = run(Command::new("cc").arg("-print-file-name=libgcc_eh.a"));
-    let roots = functions.iter().map(|name| format!("--require-defined={name}"));
-    let partial_link = ["-r", "--force-group-allocation", "--gc-sections", "--strip-debug", "-o", "whole.o"];
-    run(Command::new("ld")
-        .args(partial_link)
-        .args(roots)
-        .arg("--undefined=_dl_find_object")
-        .arg(library)
-        .arg(unwinder.trim()));
+    let keep_reachable = |inputs: &[&Path], output| {
+        let roots = functions.iter().map(|name| format!("--require-defined={name}"));
+        let flags = ["-r", "--force-group-allocation", "--gc-sections", "--strip-debug", "-o", output];
+        run(Command::new("ld").args(flags).args(roots).args(["-u_dl_find_object", "-u", NOTHING]).args(inputs));
+    };
+    keep_reachable(&[&library, unwinder.trim().as_ref()], "reached.o");
+    fs::write("cut.o", without_backtraces(&fs::read("reached.o").unwrap())).unwrap();
+    keep_reachable(&["cut.o".as_ref()], "whole.o");
     fs::write("exports", functions.join("\n") + "\n").unwrap();
     run(Command::new("objcopy").args([
         "--keep-global-symbols=exports",
@@ -54,14 +64,16 @@ fn compile(loader: &Path, format: &Path) -> PathBuf {
         lib = {{ path = "lib.rs", crate-type = ["staticlib"] }}
         dependencies.unibin = {{ path = {loader:?}, features = ["c-abi"] }}
         patch.crates-io.unibin-format.path = {format:?}
-        profile.release = {{ lto = "fat", codegen-units = 1 }}
+        profile.release = {{ lto = "fat", codegen-units = 1, opt-level = "s", package.sha2.opt-level = 3 }}
         [workspace]
         "#
     );
     fs::write("Cargo.toml", manifest).unwrap();
-    if !Path::new("lib.rs").exists() {
-        fs::write("lib.rs", "extern crate unibin;\n").unwrap();
-    }
+    fs::write(
+        "lib.rs",
+        format!("extern crate unibin; #[unsafe(no_mangle)] extern \"C\" fn {NOTHING}() -> usize {{ 0 }}"),
+    )
+    .unwrap();
     // The workspace's lock file, or the one in a published crate: the versions that cargo has downloaded.
     let own = Path::new(env!("CARGO_MANIFEST_DIR"));
     let lock = own.ancestors().map(|folder| folder.join("Cargo.lock")).find(|lock| lock.exists());
@@ -77,8 +89,37 @@ fn compile(loader: &Path, format: &Path) -> PathBuf {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap());
     cargo.args(["build", "--release", "--target-dir", "target", "--target", &target]);
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f"));
-    run(cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CFLAGS").env_remove("CARGO_BUILD_BUILD_DIR"));
+    run(cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CFLAGS", ZSTD_FLAGS).env_remove("CARGO_BUILD_BUILD_DIR"));
     ["target", &target, "release", "liblibunibin.a"].iter().collect()
+}
+
+/// `std` reads DWARF to print a panic's backtrace, which is a third of the library, and stable Rust has no
+/// switch for it. This sends what refers to that printer to [`NOTHING`] instead.
+fn without_backtraces(bytes: &[u8]) -> Vec<u8> {
+    let file = ElfFile64::<LE>::parse(bytes).unwrap();
+    let is_printer = |name: &str| name.contains("DisplayBacktrace") && name.ends_with("3fmt");
+    let printers = file
+        .symbols()
+        .filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.name().is_ok_and(is_printer));
+    let printers: Vec<_> = printers.map(|symbol| symbol.section_index()).collect();
+    let nothing = file.symbol_by_name(NOTHING).unwrap().index().0 as u32;
+    let mut patched = bytes.to_vec();
+    for section in file
+        .sections()
+        .filter(|section| section.name().is_ok_and(|name| name.starts_with(".rela.") && name != ".rela.eh_frame"))
+    {
+        let (start, _) = section.file_range().unwrap();
+        let (relocations, _) = section.elf_section_header().rela(LE, bytes).unwrap().unwrap();
+        for (index, relocation) in relocations.iter().enumerate() {
+            let target = file.symbol_by_index(SymbolIndex(relocation.r_sym(LE, false) as usize));
+            if target.is_ok_and(|symbol| printers.contains(&symbol.section_index())) {
+                // The symbol is the upper half of `r_info`.
+                patched[start as usize + index * size_of_val(relocation) + 12..][..4]
+                    .copy_from_slice(&nothing.to_le_bytes());
+            }
+        }
+    }
+    patched
 }
 
 /// The functions that the headers declare and do not define. One that the loader lacks fails the build.

@@ -79,7 +79,7 @@ pub fn notes(segment: &[u8], address: u64) -> impl Iterator<Item = Note> {
 
 /// Each of a file's notes once, in the order of their addresses.
 pub fn without_repeats(mut notes: Vec<Note>) -> Vec<Note> {
-    notes.sort_unstable();
+    crate::sort_short(&mut notes, |note| *note);
     notes.dedup();
     notes
 }

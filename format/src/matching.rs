@@ -119,7 +119,7 @@ pub fn rank<'a, K>(images: impl IntoIterator<Item = (K, &'a Image)>, device: &De
         }
     }
     // Among equal fits, the later target is the newer or the more specialised one.
-    candidates.sort_by(|a, b| a.1.cmp(&b.1).then_with(|| b.2.cmp(a.2)));
+    crate::sort_short(&mut candidates, |&(_, fit, target)| (fit, std::cmp::Reverse(target)));
     Ranking { candidates: candidates.into_iter().map(|(key, fit, _)| (key, fit)).collect(), refused }
 }
 

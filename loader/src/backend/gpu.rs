@@ -38,11 +38,16 @@ impl Library {
     /// # Safety
     /// `F` is the type of the function called `name`.
     pub unsafe fn function<F: Copy>(&self, name: &'static str) -> Result<Named<F>> {
+        const { assert!(size_of::<F>() == size_of::<Handle>()) };
         // SAFETY: the caller vouches for the type, and the library stays loaded.
-        let found = unsafe { self.0.get::<F>(name) };
-        found
-            .map(|call| Named { name, call: *call })
-            .map_err(|_| error!(Driver, "the driver is too old: it has no {name}"))
+        self.address(name).map(|address| Named { name, call: unsafe { std::mem::transmute_copy(&address) } })
+    }
+
+    #[inline(never)]
+    pub fn address(&self, name: &str) -> Result<Handle> {
+        // SAFETY: the address is only returned, and not followed.
+        let found = unsafe { self.0.get::<Handle>(name) };
+        found.map(|symbol| symbol.into_raw()).map_err(|_| error!(Driver, "the driver is too old: it has no {name}"))
     }
 }
 

@@ -79,7 +79,7 @@ impl Hip {
     fn resolve(library: &Library) -> Result<Self> {
         // SAFETY: the signatures are those of hip_runtime_api.h; a test below holds them against hip-sys.
         unsafe {
-            let layout = if library.function::<usize>(SINCE_HIP_6.function).is_ok() { SINCE_HIP_6 } else { HIP_5 };
+            let layout = if library.address(SINCE_HIP_6.function).is_ok() { SINCE_HIP_6 } else { HIP_5 };
             let own = resolve!(
                 library,
                 Own {

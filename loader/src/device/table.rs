@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use unibin_format::sort_short;
 
 use super::argument::{Argument, Position};
 use crate::backend::{Address, Direction, Transfer};
@@ -202,7 +203,7 @@ impl<M: Clone> Table<M> {
     ) -> Result {
         let mut order: SmallVec<[usize; 16]> = (0..items.len()).filter(|&index| places[index].is_none()).collect();
         order.retain(|&mut index| items[index].is_mapped() && items[index].size > 0);
-        order.sort_unstable_by_key(|&index| (std::cmp::Reverse(items[index].size), index));
+        sort_short(&mut order, |&index| std::cmp::Reverse(items[index].size));
         for index in order {
             let range = items[index].range();
             let place = self.find(&range).and_then(|place| match place {
@@ -235,7 +236,7 @@ impl<M: Clone> Table<M> {
             unused.extend(mapping.is_unused().then_some(place));
         }
         // From the back, since removing one moves the last into its place.
-        unused.sort_unstable();
+        sort_short(&mut unused, |&place| place);
         unused.dedup();
         unused.into_iter().rev().for_each(|place| plan.keep.extend(self.remove(place)));
         Ok(())

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use unibin_format::matching::{self, Fit, Refusal};
-use unibin_format::{Entry, Image, Model, Printable, Shape, embed};
+use unibin_format::{Entry, Image, Model, Printable, Shape, embed, sort_short};
 
 use super::Carrier;
 use crate::backend::{Address, Direction, LoadedImage, Transfer};
@@ -36,9 +36,10 @@ impl Definition<'_> {
 pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
     let relevant = !failed.is_empty() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind);
     let shown = refused.iter().filter(|(_, why)| !relevant || *why != Refusal::OtherKind);
-    let mut lines: Vec<_> = shown.map(|(image, why)| row(image, why)).chain(failed.iter().cloned()).collect();
-    lines.sort_unstable();
-    lines.dedup();
+    let mut lines = Vec::new();
+    for line in shown.map(|(image, why)| row(image, why)).chain(failed.iter().cloned()) {
+        lines.extend((!lines.contains(&line)).then_some(line));
+    }
     let old_driver = !failed.is_empty() || refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
     let help = if old_driver && device.kind().is_gpu() { "update the driver, or " } else { "" };
     format!("{}\nhelp: {help}rebuild with --arch {}", lines.concat(), device.properties.architecture.arch_flag())
@@ -135,7 +136,7 @@ impl Carrier {
         let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
         // An image that is loaded already has the module's globals in it, so it wins over a better one.
         let loaded = lock(&self.loaded);
-        candidates.sort_by_key(|(d, _)| (model.preference(d.model), !loaded.contains_key(&d.key(device))));
+        sort_short(&mut candidates, |(d, _)| (model.preference(d.model), !loaded.contains_key(&d.key(device))));
         drop(loaded);
         self.refuse_ambiguity(&what, &candidates)?;
         let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use unibin_format::Model;
+use unibin_format::{Model, sort_short};
 
 use super::request::{self, Request, Wanted};
 use super::{Offload, Runtime};
@@ -184,7 +184,9 @@ impl Runtime {
             }
             Wanted::Any => {
                 let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
-                devices.sort_by_cached_key(|device| (!device.kind().is_gpu(), !is_complete(device)));
+                let complete: Vec<_> =
+                    devices.iter().filter(|device| is_complete(device)).map(|device| device.index).collect();
+                sort_short(&mut devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
                 "it is the first of those that suit the program best".to_owned()
             }
         };

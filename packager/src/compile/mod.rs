@@ -53,9 +53,7 @@ pub fn parse_targets(lists: &[String]) -> Result<BTreeSet<Target>, Error> {
         match word.to_ascii_lowercase().as_str() {
             "host" => targets.extend(CpuLevel::DEFAULT_SET.map(Target::Host)),
             "ptx" => wants_ptx = true,
-            _ => {
-                drop(targets.insert(word.parse().map_err(|e| Error::from(e).help("`host` and `ptx` are allowed too"))?))
-            }
+            _ => targets.extend([word.parse().map_err(|e| Error::from(e).help("`host` and `ptx` are allowed too"))?]),
         }
     }
     if wants_ptx {

@@ -1,0 +1,55 @@
+/* loops saxpy|jacobi N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer. */
+#include <math.h>
+#include <stdint.h>
+
+#include "timing.h"
+
+#ifdef _OPENMP
+static void saxpy(int64_t n, float a, const float *x, float *y) {
+#pragma omp parallel for
+    for (int64_t i = 0; i < n; i++) y[i] = a * x[i] + y[i];
+}
+
+static double jacobi(int64_t n, const double *restrict old, double *restrict next) {
+    double change = 0;
+#pragma omp parallel for reduction(max : change)
+    for (int64_t row = 1; row < n - 1; row++)
+        for (int64_t i = row * n + 1; i < (row + 1) * n - 1; i++) {
+            next[i] = 0.25 * (old[i - n] + old[i - 1] + old[i + 1] + old[i + n]);
+            change = fmax(change, fabs(next[i] - old[i]));
+        }
+    return change;
+}
+#else
+#include <unibin.h>
+UNIBIN_DECLARE_KERNEL(saxpy);
+UNIBIN_DECLARE_KERNEL(jacobi);
+
+static void saxpy(int64_t n, float a, const float *x, float *y) {
+    UNIBIN_CHECK(UNIBIN_LAUNCH(saxpy, n, UNIBIN_VALUE(n), UNIBIN_VALUE(a), UNIBIN_IN(x, n), UNIBIN_INOUT(y, n)));
+}
+
+static double jacobi(int64_t n, const double *old, double *next) {
+    double change = 0;
+    UNIBIN_CHECK(UNIBIN_LAUNCH(jacobi, n * n, UNIBIN_VALUE(n), UNIBIN_IN(old, n * n), UNIBIN_INOUT(next, n * n), UNIBIN_INOUT(&change, 1)));
+    return change;
+}
+#endif
+
+int main(int argc, char **argv) {
+    int64_t n = atol(argv[argc - 1]), cells = argv[1][0] == 's' ? n : n * n;
+    int batch = (int)(40000000 / cells) + 1;
+    double best, check = 0, *grids[2];
+    for (int side = 0; side < 2; side++) grids[side] = aligned_alloc(4096, ((size_t)cells * sizeof(double) + 4095) / 4096 * 4096);
+    if (argv[1][0] == 's') {
+        float *x = (float *)grids[0], *y = (float *)grids[1];
+        for (int64_t i = 0; i < n; i++) x[i] = y[i] = 1;
+        TIME(best, batch, saxpy(n, 2, x, y))
+        check = y[n - 1];
+    } else {
+        int pass = 0;
+        for (int64_t i = 0; i < cells; i++) grids[0][i] = grids[1][i] = i < n ? 2 : 1;
+        TIME(best, batch / 4 + 1, check = jacobi(n, grids[pass % 2], grids[1 - pass % 2]), pass++)
+    }
+    printf("%g %.10g", best, check);
+}

@@ -1,0 +1,53 @@
+//! Installing, after which the checkout is not needed.
+
+use unibin_tests::Case;
+
+/// Builds and runs saxpy from `examples` with nothing but the SDK at `$PWD/sdk`.
+fn build_saxpy(case: &Case, examples: &str) {
+    let script = format!(
+        "unset CPATH; export PATH=$PWD/sdk/bin:/usr/bin:/bin; cd {examples}/saxpy; root=$OLDPWD
+        packager compile kernels.c --arch sm_80,gfx90a,host -o k.o; linker-wrapper cc -I\"$root/sdk/include\" main.c k.o -o saxpy; ./saxpy"
+    );
+    assert!(case.sh(&script).ends_with("omp path: correct\n"));
+    for file in [
+        "man/man1/packager-compile.1",
+        "man/man1/linker-wrapper.1",
+        "bash-completion/completions/packager",
+        "zsh/site-functions/_packager",
+    ] {
+        assert!(case.read(&format!("sdk/share/{file}")).len() > 500, "{file}");
+    }
+}
+
+#[test]
+fn the_release_tarball_is_complete() {
+    let case = Case::new();
+    case.sh("$ROOT/scripts/release .; mkdir sdk; tar -xf unibin-*.tar.gz -C sdk --strip-components=1");
+    build_saxpy(&case, "sdk/share/doc/unibin/examples");
+    assert_eq!(case.sh("grep -rlF $ROOT sdk || true"), "");
+}
+
+/// A copy of the checkout as a repository of its own, so that uncommitted work is tested too.
+const COPY: &str = "mkdir copy; (cd $ROOT; git ls-files -zco --exclude-standard | tar -c --null -T- --ignore-failed-read) | tar -xC copy
+    (cd copy; git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm copy)";
+
+#[test]
+#[ignore = "slow: builds everything again"]
+fn cargo_install_from_git_works_with_the_checkout_deleted() {
+    let case = Case::new();
+    case.sh(&format!(
+        "{COPY}; url=file://${{PWD// /%20}}/copy; cargo install -q --locked --git $url --root sdk unibin-packager unibin-linker-wrapper
+        mv copy/examples .; rm -rf copy; sdk/bin/linker-wrapper --install-sdk sdk"
+    ));
+    build_saxpy(&case, "examples");
+}
+
+#[test]
+#[ignore = "slow: builds everything again"]
+fn the_crates_package_cleanly() {
+    let ran = Case::new().on(
+        &unibin_tests::Machine::bare(),
+        &format!("{COPY}; cd copy; cargo package --workspace --exclude unibin-tests; ls target/package/*.crate"),
+    );
+    assert!(ran.stdout.lines().count() == 4 && !ran.stderr.contains("warning"), "{ran:?}");
+}

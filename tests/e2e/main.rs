@@ -1,0 +1,44 @@
+//! End-to-end tests. They run the installed tools and the programs that those build, each scenario in its own process.
+//! Every image is real; `Machine::of` gives simulated drivers, and nothing here but `hardware` uses a GPU.
+
+mod build_systems;
+mod compile;
+mod devices;
+mod examples;
+mod golden;
+mod hardware;
+mod inspect;
+mod install;
+mod large;
+mod libraries;
+mod linkers;
+mod pack;
+mod runtime;
+mod wrapper;
+
+use unibin_tests::{ALL_TARGETS, Case};
+
+/// The targets of tests that are not about targets.
+const FEW: &str = "sm_80,gfx90a,x86-64";
+/// A simulated MI250.
+const GFX90A: &str = "gfx90a:sramecc+:xnack-";
+
+/// A case with the program `app`, linked from C `source` and the kernels that `packager compile ARGUMENTS` makes.
+fn app(source: &str, arguments: &str) -> Case {
+    let case = Case::new();
+    case.kernels("k.o", arguments).sh(&format!("linker-wrapper cc $W -g {source} k.o -lm -o app"));
+    case
+}
+
+/// An example, built for every target.
+fn example(folder: &str, program: &str) -> Case {
+    app(
+        &format!("$ROOT/examples/{folder}/{program}.c"),
+        &format!("$ROOT/examples/{folder}/kernels.c --arch {ALL_TARGETS}"),
+    )
+}
+
+/// The arguments that compile the kernel `name` of `named.c`, which stores `value`.
+fn named(name: &str, value: u32, targets: &str) -> String {
+    format!("$P/named.c -DNAME={name} -DVALUE={value} --arch {targets}")
+}

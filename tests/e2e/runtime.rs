@@ -1,0 +1,156 @@
+//! The two code paths, threads, forks and faults. The scenes are in `programs/data.c` and `programs/process.c`.
+
+use unibin_tests::{Case, Machine, tool};
+
+use crate::{FEW, GFX90A, app};
+
+fn program(name: &str) -> Case {
+    app(&format!("$P/{name}.c"), &format!("$P/basic.c --arch {FEW}"))
+}
+
+#[test]
+fn the_rules_for_data_hold_on_every_kind_of_device() {
+    let case = program("data");
+    let scenes = [
+        "portable",
+        "mistakes",
+        "omp_counts",
+        "omp_routines",
+        "omp_depend",
+        "acc_counts",
+        "acc_routines",
+        "acc_queues",
+        "globals",
+    ];
+    for devices in ["sm_80,gfx90a", "gfx90a,gfx90a", "sm_80,sm_80", "cpu,cpu"] {
+        for (scene, model) in scenes.into_iter().flat_map(|scene| [(scene, "omp"), (scene, "acc")]) {
+            let ran = case
+                .passes(&Machine::of(devices), &format!("UNIBIN_DEVICE_DEBUG=3 ./app {scene} --offload-model={model}"));
+            assert!(ran.events("exit").iter().all(|line| line.contains("allocations=0")), "{scene} leaks on {devices}");
+        }
+    }
+}
+
+#[test]
+fn every_feature_of_the_kernel_header_works() {
+    let case = app("$P/features_main.c", &format!("$P/features.c --arch {FEW},sm_37,compute_70,x86-64-v3"));
+    for machine in ["", "cpu", "sm_37", "sm_80", "sm_90", GFX90A].map(Machine::of) {
+        case.passes(&machine, "./app --offload-model=omp");
+        case.passes(&machine, "./app --offload-model=acc");
+    }
+    case.sh("cp $P/features.c k.cpp; packager compile k.cpp -I$P --arch sm_80,gfx1100,x86-64 -O0 -o k.o -- -Wall -Wextra -Werror
+        linker-wrapper cc $P/features_main.c k.o -lm -o clang
+        gcc $W -shared -fPIC $P/features.c -lm -o k.so; packager pack k.so -o k.o; linker-wrapper cc $P/features_main.c k.o -lm -o gcc");
+    case.passes(&Machine::bare(), "./clang");
+    case.passes(&Machine::bare(), "./gcc");
+}
+
+#[test]
+fn kernels_built_by_nvcc_and_by_clangs_hip_mode_launch() {
+    let case = Case::new();
+    let nvcc = tool("cuda13/nvidia/cu13/bin/nvcc").display().to_string();
+    case.sh(&format!(
+        "'{nvcc}' -cubin -arch=sm_80 $P/vendor.cu -o k.cubin; '{nvcc}' -ptx -arch=sm_80 $P/vendor.cu -o k.ptx
+        clang-19 -O2 -x hip --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -c $P/vendor.cu -o k.hsaco
+        cc $W -x c -DTWIN -shared -fPIC $P/vendor.cu -o twin.so; linker-wrapper cc $W $P/vendor.c k.cubin k.ptx k.hsaco -o app"
+    ));
+    ["k.cubin", "k.ptx", "k.hsaco"].iter().for_each(|image| case.twin(image, "twin.so"));
+    assert_eq!(case.listed("app", "images", "convention"), "vendor vendor vendor");
+    assert_eq!(case.listed("app", "entries", "weak"), "true false", "a template, and a global");
+    for device in ["sm_80", "sm_90", GFX90A] {
+        let ran = case.passes(&Machine::of(device), "./app");
+        assert!(
+            ran.events("launch").len() == 2 && ran.events("launch")[1].ends_with("grid=1,1,1 block=8,4,1 shared=128"),
+            "{}",
+            ran.log
+        );
+    }
+}
+
+#[test]
+fn an_environment_symbol_that_is_too_small_is_left_alone() {
+    let case = Case::new();
+    case.write(
+        "k.c",
+        "const unsigned __unibin_host_image[] = {1, 1}, __unibin_params_k[] = {2, 8, 8, 4, 4};\n\
+        int __unibin_environment = 9;\nvoid __unibin_entry_k(int **out) { **out = __unibin_environment; }",
+    );
+    case.sh("cc $W -shared -fPIC k.c -o k.so; packager pack k.so -o k.o; linker-wrapper cc $P/by_name.c k.o -o app");
+    let ran = case.passes(&Machine::bare(), "./app k");
+    assert!(ran.stdout == "9" && ran.stderr.contains("has 4 bytes and needs 16"), "{ran:?}");
+}
+
+#[test]
+fn threads_share_every_device() {
+    let case = program("process");
+    for _ in 0..5 {
+        let ran = case.passes(&Machine::of("sm_80,gfx90a,cpu"), "./app threads");
+        assert_eq!(ran.events("allocations=0 modules=1 busy=0").len(), 2, "{:?}", ran.events("exit"));
+    }
+}
+
+#[test]
+fn the_host_runs_as_many_threads_as_it_may() {
+    let case = program("process");
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let one_core = "taskset -c $(taskset -cp $$ | sed 's/.*[ ,-]//')";
+    for (setting, threads) in [
+        ("", cores),
+        (one_core, 1),
+        ("OMP_NUM_THREADS=5,2", 5),
+        ("OMP_NUM_THREADS=5 ACC_NUM_CORES=3 UNIBIN_MODEL=acc", 3),
+    ] {
+        assert_eq!(case.passes(&Machine::bare(), &format!("{setting} ./app width")).stdout, format!("{threads}\n"));
+    }
+    case.passes(&Machine::bare(), "./app nested");
+    case.passes(&Machine::bare(), "OMP_NUM_THREADS=7 ./app nested");
+}
+
+#[test]
+fn a_forked_child_runs_on_the_host_or_gets_an_error() {
+    let case = program("process");
+    for device in ["sm_80", GFX90A] {
+        case.passes(&Machine::of(device), "./app forks");
+    }
+}
+
+#[test]
+fn exit_waits_for_work_in_flight() {
+    let case = program("process");
+    for device in ["", "sm_80", GFX90A] {
+        let ran = case.passes(&Machine::of(device), "./app exit_early");
+        assert!(
+            ran.stderr.is_empty()
+                && ran.events("exit").iter().all(|line| line.contains("allocations=0") && line.contains("busy=0"))
+        );
+    }
+}
+
+#[test]
+fn each_driver_call_fails_in_turn() {
+    let case = program("process");
+    for (vendor, other) in [("CUDA", "HIP"), ("HIP", "CUDA")] {
+        let mut failed = std::collections::BTreeSet::new();
+        for call in 1.. {
+            // The second is a code that no driver has yet.
+            let fail = format!("#{call}={}", if call % 2 == 0 { 999 } else { 12345 });
+            let machine = Machine::of("sm_80,gfx90a,gfx90a").with(&format!("SIM_{vendor}_FAIL"), fail);
+            let ran = case.passes(&machine, "./app faults");
+            let Some(function) = ran.events("injected").first().map(|line| line.rsplit(' ').next().unwrap().to_owned())
+            else {
+                break;
+            };
+            let launches = ran.events(&format!("{other} launch")).len();
+            assert_eq!(launches, if other == "HIP" { 6 } else { 3 }, "the other vendor is untouched by {function}");
+            // Memory that the driver itself refuses to free cannot be freed.
+            let may_leak = ran.events("injected")[0].contains("Free");
+            assert!(
+                may_leak || ran.events("exit").iter().all(|line| line.contains("allocations=0")),
+                "call {call}, {function}: {}",
+                ran.log
+            );
+            failed.insert(function);
+        }
+        assert!(failed.len() >= 20, "{failed:?}");
+    }
+}

@@ -1,0 +1,33 @@
+// A kernel as CUDA and HIP programmers write them, with no kernel.h. With -DTWIN, its stand-in for the simulated drivers.
+#ifdef TWIN
+#include <unibin/kernel.h>
+UNIBIN_GLOBAL int bias = 1;
+UNIBIN_KERNEL(_Z7reverseIiEvPT_i, (int *, items), (int, n)) {
+    if (unibin_team_id() != 0) return;
+    for (int i = 0; i < n / 2; i++) {
+        int first = items[i];
+        items[i] = items[n - 1 - i] + bias;
+        items[n - 1 - i] = first + bias;
+    }
+}
+#else
+#ifdef __HIP__
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __shared__ __attribute__((shared))
+#define THREAD (__builtin_amdgcn_workitem_id_y() * __builtin_amdgcn_workgroup_size_x() + __builtin_amdgcn_workitem_id_x())
+#define __syncthreads() (__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"), __builtin_amdgcn_s_barrier())
+#else
+#define THREAD (threadIdx.y * blockDim.x + threadIdx.x)
+#endif
+
+__device__ int bias = 1;
+
+template <typename T> __global__ void reverse(T *items, int n) {
+    extern __shared__ int staged[];
+    staged[THREAD] = items[THREAD];
+    __syncthreads();
+    items[THREAD] = staged[n - 1 - THREAD] + bias;
+}
+template __global__ void reverse<int>(int *, int);
+#endif

@@ -1,0 +1,111 @@
+//! What is built once and shared: the SDK, and kernels with their twins.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use crate::Case;
+
+/// Every target that the project promises.
+pub const ALL_TARGETS: &str = "sm_37,sm_60,sm_70,sm_80,sm_90,ptx,gfx906,gfx90a,host";
+
+/// The checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Something that `scripts/setup --tests` has put under `.tools`.
+pub fn tool(path: &str) -> PathBuf {
+    let path = root().join(".tools").join(path);
+    assert!(path.exists(), "{} is missing: run scripts/setup --tests", path.display());
+    path
+}
+
+pub(crate) fn run(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// This process's own folder under `target`. Those of processes that have ended are removed.
+pub(crate) fn cache() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let all = root().join("target/e2e");
+        for entry in fs::read_dir(&all).into_iter().flatten().flatten() {
+            if !Path::new("/proc").join(entry.file_name()).exists()
+                || entry.file_name() == *std::process::id().to_string()
+            {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        let own = all.join(std::process::id().to_string());
+        fs::create_dir_all(own.join("twins")).unwrap();
+        own
+    });
+    &FOLDER
+}
+
+/// The SDK, installed from a release build, since that is what users run.
+pub fn sdk() -> &'static Path {
+    static SDK: LazyLock<PathBuf> = LazyLock::new(|| {
+        let build = ["build", "--release", "--locked", "-p", "unibin-packager", "-p", "unibin-linker-wrapper"];
+        let mut cargo = Command::new(env!("CARGO"));
+        // Cargo's own settings for the running test would make build scripts run again.
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
+            cargo.env_remove(name);
+        }
+        run(cargo.args(build).current_dir(root()));
+        let sdk = cache().join("sdk");
+        run(Command::new(root().join("target/release/linker-wrapper")).arg("--install-sdk").arg(&sdk));
+        sdk
+    });
+    &SDK
+}
+
+/// Builds something under `key` the first time that it is asked for, and gives its path.
+pub(crate) fn cached(key: &str, extension: &str, build: impl FnOnce(&Path)) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+    let slot = BUILT.lock().unwrap().entry(key.to_owned()).or_default().clone();
+    let make = || {
+        let path = cache().join(format!("{:016x}.{extension}", fnv(key.as_bytes())));
+        build(&path);
+        path
+    };
+    slot.get_or_init(make).clone()
+}
+
+/// The object that `packager compile ARGUMENTS` makes. The simulated drivers can run each GPU image in it.
+pub fn kernels(arguments: &str) -> PathBuf {
+    cached(arguments, "o", |object| {
+        let case = Case::new();
+        case.sh(&format!("packager compile -o k.o {arguments} -- $W"));
+        if case.listed("k.o", "images", "target").split(' ').any(|target| target == "x86-64") {
+            case.sh("cp k.o twins.o");
+        } else {
+            case.sh(&format!("packager compile -o twins.o {arguments} --arch x86-64"));
+        }
+        let (files, list) = (case.sh("packager extract twins.o -o images"), case.list("twins.o"));
+        let images = || list["images"].as_array().unwrap().iter().zip(files.lines());
+        for (image, file) in images().filter(|(image, _)| image["kind"] != "host") {
+            let same_module =
+                |other: &serde_json::Value| ["module", "model"].iter().all(|key| other[key] == image[key]);
+            let (_, twin) = images().find(|(other, _)| other["target"] == "x86-64" && same_module(other)).unwrap();
+            case.twin(file, twin);
+        }
+        fs::copy(case.path("k.o"), object).unwrap();
+    })
+}
+
+impl Case {
+    /// Tells the simulated drivers to run the host image `twin` in place of the GPU image `image`.
+    pub fn twin(&self, image: &str, twin: &str) {
+        let draft = tempfile::NamedTempFile::new_in(cache()).unwrap();
+        fs::write(&draft, self.read(twin)).unwrap();
+        draft.persist(cache().join(format!("twins/{:016x}.so", fnv(&self.read(image))))).unwrap();
+    }
+}
+
+fn fnv(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
