@@ -49,7 +49,8 @@ fn start(bench: &Bench) {
     at_most("the same with a 1 GB bundle, beside a small one", huge, small, 1.2);
     let cells = [huge_peak, small_peak, huge_peak - small_peak].map(|kib| format!("{kib} KiB"));
     row("its peak memory", cells, "< 2048 KiB more", huge_peak - small_peak < 2048.0);
-    let [ours, empty, object] = bench.numbers("rm first-huge; packager pack k.o -o k.unibin; stat -c %s first empty k.unibin");
+    let [ours, empty, object] =
+        bench.numbers("rm first-huge; packager pack k.o -o k.unibin; stat -c %s first empty k.unibin");
     let added = ours - empty - object;
     let cells = [ours - object, empty, added].map(|bytes| format!("{:.0} kB", bytes / 1e3));
     row("a stripped program less its bundle, beside an empty one", cells, "< 600 kB more", added < 600e3);
@@ -63,7 +64,10 @@ fn best_of(bench: &Bench, scripts: [&str; 2]) -> [[f64; 2]; 2] {
 
 fn launch(bench: &Bench) {
     bench.sh("linker-wrapper cc $W $B/launch.c k.o -o launch; $OFFLOAD $W $B/launch.c -o launch-peer");
-    let [ours, peer] = best_of(bench, ["UNIBIN_HOST_DEVICES=1 UNIBIN_DEVICE=cpu ./launch", "OMP_TARGET_OFFLOAD=mandatory ./launch-peer"]);
+    let [ours, peer] = best_of(
+        bench,
+        ["UNIBIN_HOST_DEVICES=1 UNIBIN_DEVICE=cpu ./launch", "OMP_TARGET_OFFLOAD=mandatory ./launch-peer"],
+    );
     at_most("empty launch with 4 present arrays on a CPU device, beside libomptarget's", ours[0], peer[0], 1.0 / 3.0);
     row("its allocations", [ours[1].to_string(), peer[1].to_string(), String::new()], "0", ours[1] == 0.0);
 }
@@ -72,9 +76,15 @@ fn loops(bench: &Bench) {
     bench.sh("packager compile $ROOT/examples/{saxpy,jacobi}/kernels.c --arch host -o loops.o
         linker-wrapper cc $W $B/loops.c loops.o -o loops; $OMP $W -O3 -march=native $B/loops.c -lm -o loops-peer");
     for case in ["saxpy 100000", "saxpy 30000000", "jacobi 256", "jacobi 3000"] {
-        let [ours, peer] = best_of(bench, [&format!("UNIBIN_DEVICE=host ./loops {case}"), &format!("./loops-peer {case}")]);
+        let [ours, peer] =
+            best_of(bench, [&format!("UNIBIN_DEVICE=host ./loops {case}"), &format!("./loops-peer {case}")]);
         assert!((ours[1] - peer[1]).abs() <= 1e-8 * peer[1], "both compute the same");
-        at_most(&format!("{case} on the host, beside `clang -O3 -march=native -fopenmp`"), ours[0], peer[0], 1.0 / 0.95);
+        at_most(
+            &format!("{case} on the host, beside `clang -O3 -march=native -fopenmp`"),
+            ours[0],
+            peer[0],
+            1.0 / 0.95,
+        );
     }
 }
 
@@ -89,17 +99,26 @@ fn link(bench: &Bench) {
         let plain = format!("cc -fuse-ld={linker} plain.o -o out");
         let [ours, _, peer, _] = bench.alternate(100, &format!("linker-wrapper {plain}"), &plain);
         let met = ours - peer <= 5e-3 || ours / peer <= 1.05;
-        row(&format!("link with no device code, beside {linker}"), [time(ours), time(peer), time(ours - peer)], "≤ 5 ms or 5 % more", met);
+        row(
+            &format!("link with no device code, beside {linker}"),
+            [time(ours), time(peer), time(ours - peer)],
+            "≤ 5 ms or 5 % more",
+            met,
+        );
         let many = format!("cc -fuse-ld={linker} by_name.o many/*.o -o out");
-        let [ours, _, peer, _] = bench.alternate(30, &format!("linker-wrapper {many}"), &format!("{many} $SDK/lib/libunibin.a"));
+        let [ours, _, peer, _] =
+            bench.alternate(30, &format!("linker-wrapper {many}"), &format!("{many} $SDK/lib/libunibin.a"));
         at_most(&format!("link of 200 objects for 6 targets, beside {linker}"), ours, peer, 3.0);
     }
 }
 
 fn gpu(bench: &Bench) {
     let headers = tool("cuda12/nvidia/cuda_runtime/include");
-    bench.sh(&format!("packager compile $P/basic.c --arch ptx,host -o basic.o
-        linker-wrapper cc $W -I$P -isystem '{}' $B/gpu.c basic.o -o gpu", headers.display()));
+    bench.sh(&format!(
+        "packager compile $P/basic.c --arch ptx,host -o basic.o
+        linker-wrapper cc $W -I$P -isystem '{}' $B/gpu.c basic.o -o gpu",
+        headers.display()
+    ));
     print!("\nOn a GPU, beside the bare CUDA driver API (target: ratio ≤ 1.05):\n{}", bench.sh("./gpu"));
 }
 
@@ -108,7 +127,9 @@ fn main() {
     bench.sh("cc $W $B/alternate.c -o alternate; packager compile $B/kernels.c --arch host -o k.o");
     println!("| measure | unibin | peer | ratio or difference | target | met |\n|---|---|---|---|---|---|");
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    for (name, group) in [("start", start as fn(&Bench)), ("launch", launch), ("loops", loops), ("link", link), ("gpu", gpu)] {
+    for (name, group) in
+        [("start", start as fn(&Bench)), ("launch", launch), ("loops", loops), ("link", link), ("gpu", gpu)]
+    {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             group(&bench);
         }

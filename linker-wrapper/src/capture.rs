@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::thread::JoinHandle;
 
-use rustix::fs::{MemfdFlags, fstat, memfd_create};
+use rustix::fs::fstat;
 use rustix::termios::{OutputModes, tcgetattr, tcgetwinsize};
 use unibin_packager::{Error, interrupt};
 
@@ -21,39 +21,24 @@ pub struct Captured {
     pub stderr: Vec<u8>,
 }
 
-/// Stands in for one of our streams.
-enum Sink {
-    File(File),
-    /// Tools colour their messages only for a terminal.
-    Terminal(JoinHandle<Vec<u8>>),
-}
-
-impl Sink {
-    /// The sink, and the end that a child writes to.
-    fn like(stream: impl AsFd + IsTerminal) -> io::Result<(Self, OwnedFd)> {
-        if !stream.is_terminal() {
-            let file = File::from(memfd_create("link-messages", MemfdFlags::CLOEXEC)?);
-            return Ok((Self::File(file.try_clone()?), file.into()));
-        }
+/// Stands in for one of our streams: gives the thread that collects it, and the end that a child writes to.
+fn sink_like(stream: impl AsFd + IsTerminal) -> io::Result<(JoinHandle<Vec<u8>>, OwnedFd)> {
+    // Tools colour their messages only for a terminal.
+    let (reader, writer) = if stream.is_terminal() {
         let mut settings = tcgetattr(&stream)?;
         settings.output_modes.remove(OutputModes::OPOST);
         let pty = rustix_openpty::openpty(Some(&settings), tcgetwinsize(&stream).ok().as_ref())?;
-        let reader = std::thread::spawn(move || {
-            let mut text = Vec::new();
-            // A terminal ends with an error, once the last writer has gone.
-            let _ = File::from(pty.controller).read_to_end(&mut text);
-            text
-        });
-        Ok((Self::Terminal(reader), pty.user))
-    }
-
-    fn take(self) -> io::Result<Vec<u8>> {
+        (pty.controller, pty.user)
+    } else {
+        io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?
+    };
+    let collect = move || {
         let mut text = Vec::new();
-        match self {
-            Self::File(mut file) => file.rewind().and_then(|()| file.read_to_end(&mut text)).map(|_| text),
-            Self::Terminal(reader) => Ok(reader.join().unwrap_or(text)),
-        }
-    }
+        // A terminal ends with an error, once the last writer has gone.
+        let _ = File::from(reader).read_to_end(&mut text);
+        text
+    };
+    Ok((std::thread::Builder::new().spawn(collect)?, writer))
 }
 
 /// Runs `program`. `input`, if any, is its standard input, from the start.
@@ -67,18 +52,20 @@ pub fn run(program: &OsStr, arguments: &[OsString], input: Option<&File>) -> Res
         }
         // If our two streams are one, so are the child's, and its messages keep their order.
         let identity = |stream: &dyn AsFd| fstat(stream).ok().map(|stat| (stat.st_dev, stat.st_ino));
-        let (stderr, writer) = Sink::like(io::stderr())?;
+        let (stderr, writer) = sink_like(io::stderr())?;
         let stdout = if identity(&io::stdout()) == identity(&io::stderr()) {
             command.stdout(writer.try_clone()?);
             None
         } else {
-            let (stdout, writer) = Sink::like(io::stdout())?;
+            let (stdout, writer) = sink_like(io::stdout())?;
             command.stdout(writer);
             Some(stdout)
         };
         command.stderr(writer);
         let status = interrupt::run(command)?.status;
-        Ok(Captured { status, stdout: stdout.map_or(Ok(Vec::new()), Sink::take)?, stderr: stderr.take()? })
+        let [stdout, stderr] =
+            [stdout, Some(stderr)].map(|sink| sink.and_then(|sink| sink.join().ok()).unwrap_or_default());
+        Ok(Captured { status, stdout, stderr })
     };
     attempt().map_err(Error::io("run", program.as_ref()))
 }

@@ -60,13 +60,14 @@ fn architecture() -> Architecture {
 
 /// Adds the payload, the loader's mark, and the note that points to both.
 fn add_bundle<'a>(object: &mut Object<'a>, bytes: &'a [u8]) -> object::write::Result<Vec<SectionId>> {
+    // The note comes first: gold fails if the first read-only section of a link is a large one.
+    let note = add_section(object, embed::NOTE_SECTION, SectionKind::Note, elf::SHT_NOTE, KEPT);
     let large = KEPT | x86::SECTION_FLAG_LARGE;
     let payload = add_section(object, embed::SECTION, SectionKind::ReadOnlyData, elf::SHT_PROGBITS, large);
     object.set_section_data(payload, bytes, 1);
     let mark = add_section(object, ".bss.unibin", SectionKind::UninitializedData, elf::SHT_NOBITS, KEPT | WRITABLE);
     object.append_section_bss(mark, 8, 8);
 
-    let note = add_section(object, embed::NOTE_SECTION, SectionKind::Note, elf::SHT_NOTE, KEPT);
     let head = [embed::NOTE_OWNER_SIZE, 24, embed::NOTE_BUNDLE].map(u32::to_le_bytes).concat();
     object.append_section_data(note, &[&head[..], embed::NOTE_OWNER].concat(), 4);
     let body = object.append_section_data(note, &[0, bytes.len() as u64, 0].map(u64::to_le_bytes).concat(), 4);

@@ -83,7 +83,10 @@ impl Scratch {
     /// Makes one in `parent`.
     pub fn within(parent: &Path) -> Result<Self, Error> {
         let mut live = interrupt::live();
-        let folder = tempfile::Builder::new().prefix(".unibin-").tempdir_in(parent).map_err(|error| {
+        // Canonical, so that a tool which tidies the paths that it is given prints this one unchanged.
+        let folder =
+            parent.canonicalize().and_then(|parent| tempfile::Builder::new().prefix(".unibin-").tempdir_in(parent));
+        let folder = folder.map_err(|error| {
             // The error's own text would name the scratch folder.
             Error::io("write in the folder", parent)(error.kind().into())
                 .help("name an output in a folder that exists and can be written")

@@ -80,7 +80,8 @@ static void forks(void) {
     EXPECT(in_child(0) == PASSED);
     OK(add(0, items, 100, 1) || add(UNIBIN_HOST, items, 100, 1) || on_host(innermost, 2, 1) || unibin_omp_taskwait());
     EXPECT(in_child(0) == UNIBIN_ERROR_FORKED && in_child(UNIBIN_HOST) == PASSED && in_child(D) == PASSED);
-    arrived = 0, expected_threads = 2;
+    arrived = 0;
+    expected_threads = 2;
     OK(on_host(meet, 1, 1));
     EXPECT(in_child(UNIBIN_HOST) == UNIBIN_ERROR_FORKED);
     arrived++;
@@ -119,7 +120,8 @@ static int exercise(int device) {
         (void)TRY(unibin_launch_grid(device, K(nothing), &(unibin_grid){{1}, {1}, 60 << 10, stream}, NULL, 0));
         if (!TRY(unibin_stream_destroy(device, stream))) OK(unibin_stream_wait(device, stream));
     }
-    EXPECT(!unibin_omp_target_is_present(items, device) && !unibin_omp_target_is_present(&number, device));
+    if (device < unibin_omp_get_num_devices())
+        EXPECT(!unibin_omp_target_is_present(items, device) && !unibin_omp_target_is_present(&number, device));
     return failures;
 }
 

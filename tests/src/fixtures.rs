@@ -79,7 +79,9 @@ pub(crate) fn cached(key: &str, extension: &str, build: impl FnOnce(&Path)) -> P
 pub fn kernels(arguments: &str) -> PathBuf {
     cached(arguments, "o", |object| {
         let case = Case::new();
-        case.sh(&format!("packager compile -o k.o {arguments} -- $W"));
+        // clang 19 warns that generic targets are new.
+        let flags = if arguments.contains("-generic") { "" } else { "$W" };
+        case.sh(&format!("packager compile -o k.o {arguments} -- {flags}"));
         if case.listed("k.o", "images", "target").split(' ').any(|target| target == "x86-64") {
             case.sh("cp k.o twins.o");
         } else {

@@ -55,7 +55,8 @@ struct Device {
 pub fn discover() -> Result<Vec<Result<Found>>> {
     // Never `libcuda.so`, which is often a toolkit's stub.
     let path = environment::trusted_path("UNIBIN_CUDA_LIBRARY").unwrap_or_else(|| "libcuda.so.1".into());
-    let cuda: &Cuda = Box::leak(Box::new(Cuda::resolve(&Library::open(&path)?)?));
+    static CUDA: OnceLock<Cuda> = OnceLock::new();
+    let cuda = Cuda::resolve(&Library::open(&path)?).map(|cuda| CUDA.get_or_init(|| cuda))?;
     let (mut version, mut count) = (0, 0);
     // SAFETY: it writes one integer, and may be called before `cuInit`.
     unsafe { call!(cuda, cuda.own.version, &mut version) }?;

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use unibin_format::matching;
 
@@ -44,7 +45,8 @@ struct Hip {
 
 pub fn discover() -> Result<Vec<Result<Found>>> {
     let library = environment::trusted_path("UNIBIN_HIP_LIBRARY").map_or_else(search, |path| Library::open(&path))?;
-    let hip: &Hip = Box::leak(Box::new(Hip::resolve(&library)?));
+    static HIP: OnceLock<Hip> = OnceLock::new();
+    let hip = Hip::resolve(&library).map(|hip| HIP.get_or_init(|| hip))?;
     let (mut version, mut count) = (0, 0);
     // SAFETY: the first takes flags that must be zero; the others write one integer.
     unsafe {

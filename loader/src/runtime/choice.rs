@@ -133,7 +133,8 @@ impl Runtime {
 
     /// Only the driver knows whether it takes an image, and it is too late to ask once data is on the device.
     fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&Name>, carriers: &Carriers) -> Result {
-        let cheapest = || {
+        device.backend.activate().map_err(|error| error.within(device))?;
+let cheapest = || {
             let each = carriers.iter().filter_map(|carrier| Some((carrier.cheapest_kernel(device)?, carrier)));
             each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), carrier)| carrier.kernel(name, self.devices.len()))
         };
