@@ -1,5 +1,7 @@
 /* alternate RUNS COMMAND... -- COMMAND...
  * Runs two commands in turn, and prints for each its median time in seconds and its peak memory in KiB. */
+#define _GNU_SOURCE
+#include <spawn.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -19,7 +21,7 @@ int main(int argc, char **argv) {
         for (int side = 0; side < 2; side++) {
             struct rusage usage;
             double start = now();
-            if (vfork() == 0) execvp(commands[side][0], commands[side]), _exit(127);
+            if (posix_spawnp(&(pid_t){0}, commands[side][0], NULL, NULL, commands[side], environ)) return 1;
             if (wait3(&status, 0, &usage) < 0 || status) return fprintf(stderr, "%s failed\n", commands[side][0]), 1;
             times[side][run] = now() - start;
             peaks[side][run] = (double)usage.ru_maxrss;

@@ -32,6 +32,9 @@ const TAKE_A_VALUE: [&str; 16] = [
     "--dependency-file",
 ];
 
+/// Flags that start like `-oFILE` and are not.
+const LONG_OPTIONS: [&str; 6] = ["-oformat", "-omagic", "-opt-", "-orphan-", "-objc", "-object"];
+
 pub struct Line {
     pub program: OsString,
     /// Whether `program` is a compiler driver, and not a linker.
@@ -89,13 +92,7 @@ impl Line {
             }
             None => ("cc".into(), true),
         };
-        let split = |word: &OsString| match word.as_bytes().strip_prefix(b"-Wl,") {
-            Some(list) => {
-                response::expand(list.split(|&byte| byte == b',').map(|part| OsStr::from_bytes(part).to_owned()))
-            }
-            None => Vec::from_iter((word != "-Xlinker").then(|| word.clone())),
-        };
-        Ok(Self { program, is_driver, flags: words.iter().flat_map(split).collect(), given, words, wants_report })
+        Ok(Self { program, is_driver, flags: words.iter().flat_map(for_linker).collect(), given, words, wants_report })
     }
 
     /// Whether a driver is asked to stop before the link, or only to print something.
@@ -117,14 +114,7 @@ impl Line {
 
     /// The last value given to a flag, as `NAME VALUE` or `NAME=VALUE`.
     pub fn value(&self, names: &[&str]) -> Option<&OsStr> {
-        self.flags.iter().enumerate().rev().find_map(|(place, flag)| {
-            names.iter().find_map(|name| match flag.as_bytes().strip_prefix(name.as_bytes())? {
-                [] => self.flags.get(place + 1).map(OsString::as_os_str),
-                [b'=', value @ ..] => Some(OsStr::from_bytes(value)),
-                value if *name == "-o" && self.is_driver && self.words.contains(flag) => Some(OsStr::from_bytes(value)),
-                _ => None,
-            })
-        })
+        last_value(&self.flags, names)
     }
 
     pub fn output(&self) -> &Path {
@@ -150,7 +140,19 @@ impl Line {
 
     /// Those that are raw images, perhaps with labels.
     pub fn images(&self) -> impl Iterator<Item = (usize, &OsString)> {
-        self.files().filter(|(_, word)| is_image(word))
+        let is_data = |place: usize| {
+            let earlier: Vec<_> = self.words[..place].iter().flat_map(for_linker).collect();
+            last_value(&earlier, &["-b", "--format", "-format"]).is_some_and(|format| format == "binary")
+        };
+        self.files().filter(move |&(place, word)| is_image(word) && !is_data(place))
+    }
+
+    /// Whether the output's own path gets into it or into a map, so that it cannot be linked elsewhere and moved.
+    pub fn records_output_path(&self) -> bool {
+        let has_versions =
+            self.value(&["--version-script", "-version-script"]).is_some() || self.has(&["--default-symver"]);
+        let has_map = self.value(&["-Map", "--Map"]).is_some() || self.has(&["-M", "--print-map"]);
+        has_map || has_versions && self.value(&["-soname", "--soname", "-h"]).is_none()
     }
 
     /// Whether the words came from a response file, and so may be too many for a command line.
@@ -160,7 +162,7 @@ impl Line {
 
     /// The arguments of a link with `additions`.
     pub fn with(&self, additions: &Additions<'_>) -> Vec<OsString> {
-        let for_linker = |words: &[&OsStr]| -> Vec<OsString> {
+        let to_linker = |words: &[&OsStr]| -> Vec<OsString> {
             let each =
                 words.iter().flat_map(|&word| self.is_driver.then_some("-Xlinker".as_ref()).into_iter().chain([word]));
             each.map(OsStr::to_owned).collect()
@@ -179,11 +181,11 @@ impl Line {
                 Path::new(word).file_name().is_some_and(|name| name.as_bytes().starts_with(b"crtend"))
             };
             let place = words.iter().rposition(is_closing).filter(|_| !self.is_driver).unwrap_or(words.len());
-            words.splice(place..place, for_linker(&[push, plain, loader.as_ref(), needed, pthread, dl, c, pop]));
+            words.splice(place..place, to_linker(&[push, plain, loader.as_ref(), needed, pthread, dl, c, pop]));
         }
         // The driver keeps the real name, since it derives those of side files from it. The linker's last `-o` wins.
-        words.extend(for_linker(&["-o".as_ref(), additions.output.as_ref()]));
-        words.extend(for_linker(&Vec::from_iter(additions.linker_flags.iter().map(OsStr::new))));
+        words.extend(to_linker(&["-o".as_ref(), additions.output.as_ref()]));
+        words.extend(to_linker(&Vec::from_iter(additions.linker_flags.iter().map(OsStr::new))));
         words.splice(self.lead()..self.lead(), additions.first.map(OsString::from));
         words
     }
@@ -196,6 +198,27 @@ impl Line {
             None => 0,
         }
     }
+}
+
+/// What a word of a driver's line hands to the linker, or else the word itself.
+fn for_linker(word: &OsString) -> Vec<OsString> {
+    match word.as_bytes().strip_prefix(b"-Wl,") {
+        Some(list) => response::expand(list.split(|&byte| byte == b',').map(|part| OsStr::from_bytes(part).to_owned())),
+        None => Vec::from_iter((word != "-Xlinker").then(|| word.clone())),
+    }
+}
+
+fn last_value<'a>(flags: &'a [OsString], names: &[&str]) -> Option<&'a OsStr> {
+    flags.iter().enumerate().rev().find_map(|(place, flag)| {
+        names.iter().find_map(|name| match flag.as_bytes().strip_prefix(name.as_bytes())? {
+            [] => flags.get(place + 1).map(OsString::as_os_str),
+            [b'=', value @ ..] => Some(OsStr::from_bytes(value)),
+            value if *name == "-o" && !LONG_OPTIONS.iter().any(|long| flag.as_bytes().starts_with(long.as_bytes())) => {
+                Some(OsStr::from_bytes(value))
+            }
+            _ => None,
+        })
+    })
 }
 
 fn is_image(word: &OsStr) -> bool {

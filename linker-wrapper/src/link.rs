@@ -7,7 +7,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -15,8 +15,8 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use memchr::memmem;
 use unibin_format::{Catalog, Digest};
-use unibin_packager::container::{Container, Program};
-use unibin_packager::files::{self, Scratch};
+use unibin_packager::container::{self, Container, Found, Program};
+use unibin_packager::files::{self, Provisional, Scratch};
 use unibin_packager::merge::{Contents, Namespaces, merge};
 use unibin_packager::{Error, elf_object, input::Input, interrupt, pack};
 
@@ -36,11 +36,14 @@ pub fn link(line: &Line) -> Result<ExitCode> {
     let unchanged = || capture::run(&line.program, &line.given, input.as_ref());
 
     if !has_images && !survey::inputs_look_packed(line) {
-        let stamp = || fs::metadata(line.output()).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
-        let (before, plain) = (stamp(), unchanged()?);
-        if plain.status.success() && stamp() != before && survey::output_involves_us(line.output()) {
-            fs::remove_file(line.output()).map_err(Error::io("remove", line.output()))?;
-        } else if plain.status.code().is_none_or(|code| code == 0) || !survey::failure_involves_us(&plain.stderr) {
+        let (output, plain) = (Provisional::new(line.output()), unchanged()?);
+        let involves_us = match plain.status.code() {
+            Some(0) => output.is_written() && survey::output_involves_us(line.output()),
+            Some(_) => survey::failure_involves_us(&plain.stderr),
+            None => false,
+        };
+        if !involves_us {
+            output.keep();
             return Ok(plain.finish());
         }
     }
@@ -58,7 +61,9 @@ struct DeviceLink<'a> {
     line: &'a Line,
     input: Option<&'a File>,
     scratch: Scratch,
+    /// Where the linker writes: in the scratch folder, unless that path would be recorded.
     draft: PathBuf,
+    written: Provisional,
     loader: Option<PathBuf>,
     packed: Vec<(usize, PathBuf)>,
     /// Each of our files, and what the user knows it as.
@@ -68,7 +73,9 @@ struct DeviceLink<'a> {
 impl<'a> DeviceLink<'a> {
     fn prepare(line: &'a Line, input: Option<&'a File>) -> Result<Self> {
         let scratch = Scratch::beside(line.output())?;
-        let (draft, archive, own) = (scratch.join("output"), scratch.join("libunibin.a"), std::env::current_exe()?);
+        let in_place = line.records_output_path() && !files::is_special(line.output());
+        let draft = if in_place { line.output().to_owned() } else { scratch.join("output") };
+        let (archive, own) = (scratch.join("libunibin.a"), std::env::current_exe()?);
         let mut aliases = vec![
             (draft.clone(), line.output().into()),
             (scratch.join("merged.o"), own.clone()),
@@ -84,7 +91,7 @@ impl<'a> DeviceLink<'a> {
         }
         let loader = (!line.is_relocatable()).then_some(archive);
         loader.iter().try_for_each(|path| files::create(path, |file| file.write_all(sdk::ARCHIVE)))?;
-        Ok(Self { line, input, scratch, draft, loader, packed, aliases })
+        Ok(Self { line, input, scratch, written: Provisional::new(&draft), draft, loader, packed, aliases })
     }
 
     /// `None` if the output turns out to have nothing of ours in it.
@@ -95,17 +102,15 @@ impl<'a> DeviceLink<'a> {
             return Ok(Some(linked));
         }
         if !self.line.is_relocatable() {
-            if !survey::output_involves_us(&self.draft) {
+            if !self.written.is_written() || !survey::output_involves_us(&self.draft) {
                 return Ok(None);
             }
             self.refuse_static()?;
-            let (catalog, absorbed) = self.merge()?;
-            if absorbed.len() > 1 {
-                fs::remove_file(&self.draft)?;
-                linked = self.link_once(Some(&self.scratch.join("merged.o")), &[])?;
-                if !linked.status.success() {
-                    return Ok(Some(linked));
-                }
+            let (catalog, relinked) = self.merge()?;
+            linked = relinked.unwrap_or(linked);
+            if !linked.status.success() {
+                large::explain_failure(&mut linked);
+                return Ok(Some(linked));
             }
             large::check_output(&self.draft).map_err(|error| error.within(self.line.output().display()))?;
             linked.stderr.extend(report::warnings(&catalog).bytes());
@@ -113,10 +118,17 @@ impl<'a> DeviceLink<'a> {
                 linked.stdout.extend(report::report(&catalog).bytes());
             }
         }
-        if let Some(depfile) = self.line.value(&["--dependency-file", "-dependency-file"]).map(Path::new) {
-            files::replace(depfile, &self.rename_within(&fs::read(depfile).map_err(Error::io("read", depfile))?))?;
+        let side_files =
+            [&["--dependency-file", "-dependency-file"], &["-Map", "--Map"]].map(|names| self.line.value(names));
+        for path in
+            side_files.into_iter().flatten().map(Path::new).filter(|path| path.is_file() && !files::is_special(path))
+        {
+            files::replace(path, &self.rename_within(&files::map(path)?))?;
         }
-        files::publish(&self.draft, self.line.output())?;
+        if self.draft != self.line.output() {
+            files::publish(&self.draft, self.line.output())?;
+        }
+        self.written.keep();
         Ok(Some(linked))
     }
 
@@ -129,6 +141,10 @@ impl<'a> DeviceLink<'a> {
             linker_flags,
         };
         let mut words = self.line.with(&additions);
+        // An earlier link's draft may be mapped, and some linkers write an existing output in place.
+        if self.written.is_written() {
+            let _ = fs::remove_file(&self.draft);
+        }
         if self.line.had_response_file() {
             let (path, rest) = (self.scratch.join("arguments"), words.split_off(self.line.lead()));
             files::create(&path, |file| file.write_all(&response::join(&rest)))?;
@@ -160,27 +176,37 @@ impl<'a> DeviceLink<'a> {
         .help("link without -static; -static-libgcc and -static-libstdc++ work, and the loader is always linked in"))
     }
 
-    /// The catalog of all the bundles in the draft, and their checksums. If there are several, writes `merged.o`.
-    fn merge(&self) -> Result<(Catalog, Vec<Digest>), Error> {
+    /// Checks the bundles in the draft, and gives their joint catalog. If there are several, links again with one.
+    fn merge(&self) -> Result<(Catalog, Option<Captured>), Error> {
         let draft = Container::open(&self.draft, &self.line.output().display().to_string())?;
         let bundles = draft.bundles()?;
         let mut checksums: Vec<_> = bundles.iter().map(|found| found.bundle.checksum).collect();
-        let sources: Vec<Contents<'_>> = bundles.into_iter().map(|found| found.bundle.into()).collect();
+        let sources: Vec<Contents<'_>> = bundles.iter().map(|found| found.bundle.clone().into()).collect();
         let merged = merge(&sources, Namespaces::One)
             .map_err(|conflict| conflict.explain(|source| self.origin(&checksums[source])))?;
-        if checksums.len() > 1 {
+        let relink = || {
+            let object = self.scratch.join("merged.o");
             checksums.sort_unstable();
-            pack::write_object(&merged, &checksums, &self.scratch.join("merged.o"))?;
+            pack::write_object(&merged, &checksums, &object)?;
+            self.link_once(Some(&object), &[])
+        };
+        // Damage would otherwise show only at a customer who has the one device that needs the image.
+        let (whole, relinked) = std::thread::scope(|scope| {
+            let check = scope.spawn(|| container::verify(&bundles));
+            let relinked = (bundles.len() > 1).then(relink).transpose();
+            (check.join().is_ok_and(|checked| checked.is_ok()), relinked)
+        });
+        for Found { bundle, .. } in bundles.iter().filter(|_| !whole) {
+            let damage = bundle.catalog.images.iter().find_map(|image| bundle.stream(image, |_| {}).err());
+            damage.map_or(Ok(()), |damage| Err(Error::from(damage).within(self.origin(&bundle.checksum))))?;
         }
-        Ok((merged.catalog, checksums))
+        Ok((merged.catalog, relinked?))
     }
 
     /// The input that a bundle came from. Only the linker knows, so it is asked.
     fn origin(&self, checksum: &Digest) -> String {
         let symbol = elf_object::signature(checksum);
-        let (flags, draft) = ([format!("--trace-symbol={symbol}")], self.scratch.join("aside"));
-        // The draft is mapped, and some linkers write an existing output in place.
-        let _ = fs::rename(&self.draft, draft);
+        let flags = [format!("--trace-symbol={symbol}")];
         let said = self.link_once(None, &flags).map(|said| [said.stdout, said.stderr].concat()).unwrap_or_default();
         let said = String::from_utf8_lossy(&said);
         // [PROGRAM: ]FILE: definition of SYMBOL, perhaps translated. lld also lists members that it does not take.

@@ -5,7 +5,8 @@
  *     UNIBIN_CHECK(UNIBIN_LAUNCH(saxpy, n, UNIBIN_VALUE(n), UNIBIN_VALUE(a), UNIBIN_IN(x, n), UNIBIN_INOUT(y, n)));
  *
  * The calls here are portable: they take whichever code path the user has chosen. unibin/omp.h and unibin/acc.h have
- * what is particular to each. Any thread may call anything, from constructors and atexit handlers too.
+ * what is particular to each. Any thread may call anything, from constructors and atexit handlers too. A GPU driver shuts
+ * down in an exit handler of its own, so call unibin_init() before registering one that uses a GPU.
  */
 #ifndef UNIBIN_H
 #define UNIBIN_H
@@ -87,7 +88,8 @@ typedef struct unibin_device_info {
     uint64_t reserved[4];
 } unibin_device_info;
 
-/* The usable devices: how many there are of a type, the nth of a type, and what is known of one. */
+/* The usable devices: how many there are of a type, the nth of a type, and what is known of one. A negative n stands
+ * for the one of that type that this thread last had as its default, or else the first. */
 unibin_status unibin_count_devices(unibin_device_type type, int *count);
 unibin_status unibin_find_device(unibin_device_type type, int number_in_type, int *device);
 unibin_status unibin_get_device_info(int device, unibin_device_info *info);
@@ -128,7 +130,8 @@ static inline unibin_arg unibin_make_arg(const void *address, size_t size, uint3
     return arg;
 }
 
-/* Counts are in elements. An array that is present is used where it is, and is not copied either way. */
+/* Counts are in elements. An array that is present is used where it is, and is not copied either way. An empty one
+ * is never an error; unless it lies in present data, a device other than the host gets NULL for it. */
 #define UNIBIN_ARRAY(pointer, count, flags) unibin_make_arg(pointer, (size_t)(count) * sizeof *(pointer), flags)
 #define UNIBIN_IN(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_TO)
 #define UNIBIN_OUT(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_FROM)
@@ -157,7 +160,8 @@ unibin_status unibin_update(int device, const unibin_arg *items, size_t count);
 unibin_status unibin_get_device_pointer(int device, const void *host, size_t size, void **pointer);
 unibin_status unibin_get_host_pointer(int device, const void *pointer, void **host);
 
-/* Device memory with no copy on the host. Either end of a copy may be any device, or UNIBIN_HOST. */
+/* Device memory with no copy on the host. Freeing gives it up even if an error comes back. Either end of a copy may
+ * be any device, or UNIBIN_HOST. */
 unibin_status unibin_allocate(int device, size_t size, void **pointer);
 unibin_status unibin_free(int device, void *pointer);
 unibin_status unibin_copy(int to_device, void *to, int from_device, const void *from, size_t size);

@@ -27,7 +27,11 @@ pub(crate) fn compress(images: &[&[u8]], spool: &Path) -> io::Result<Vec<Vec<Blo
         *end += block.stored_size;
         Ok(block)
     };
-    let threads = std::thread::available_parallelism()?.get().min(MOST_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other)?;
-    pool.install(|| images.par_iter().map(|image| image.par_chunks(BLOCK_SIZE).map(store).collect()).collect())
+    with_bounded_threads(|| images.par_iter().map(|image| image.par_chunks(BLOCK_SIZE).map(store).collect()).collect())
+}
+
+/// Runs parallel work in which each thread holds a block.
+pub(crate) fn with_bounded_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started").install(work)
 }

@@ -9,6 +9,7 @@ use goblin::elf::{Elf, ProgramHeader, header, program_header};
 use memmap2::Mmap;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
+use rayon::prelude::*;
 use unibin_format::embed::{self, Note};
 use unibin_format::{Bundle, layout};
 
@@ -86,6 +87,19 @@ impl Container {
             Error::input("there is no unibin bundle in this file").within(&self.name).help(help)
         })
     }
+}
+
+/// Checks every image of `bundles` against its hash. Gives the number of images.
+pub fn verify(bundles: &[Found<'_>]) -> Result<usize, Error> {
+    let images: Vec<_> =
+        bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |i| (found, i))).collect();
+    let check =
+        |(found, image): &(&Found<'_>, &_)| Some((found.origin.to_owned(), found.bundle.stream(image, |_| {}).err()?));
+    let faults: Vec<_> = crate::compress::with_bounded_threads(|| images.par_iter().filter_map(check).collect());
+    let Some(((origin, first), others)) = faults.split_first() else { return Ok(images.len()) };
+    Err(Error::from(first.clone())
+        .within(origin)
+        .details(others.iter().map(|(origin, fault)| format!("{origin}: {fault}"))))
 }
 
 fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {

@@ -29,7 +29,8 @@ pub fn write(bytes: &[u8], absorbed: &[Digest], path: &Path) -> Result<(), Error
     let sections = add_bundle(&mut object, bytes).map_err(Error::input)?;
     let handles = add_section(&mut object, ".data.unibin", SectionKind::Data, elf::SHT_PROGBITS, WRITABLE);
     object.append_section_data(handles, &[0; 8], 8);
-    for name in bundle.catalog.kernel_names() {
+    // A merged object defines no handles, so that the references to them still take the same archive members.
+    for name in bundle.catalog.kernel_names().into_iter().filter(|_| absorbed.is_empty()) {
         let handle = [&[0; 8], name.as_bytes(), &[0]].concat();
         let offset = object.append_section_data(handles, &handle, 8);
         add_symbol(&mut object, format!("{}{name}", embed::KERNEL_SYMBOL_PREFIX), handles, offset, handle.len());

@@ -62,7 +62,7 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 }
 
 /// Something like `/dev/null`, which is written to and never replaced.
-fn is_special(path: &Path) -> bool {
+pub fn is_special(path: &Path) -> bool {
     path.starts_with("/dev/stdout") || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
@@ -112,5 +112,49 @@ impl Drop for Scratch {
         // Removed under the lock: an interrupt must find the folder either listed or gone.
         let _ = fs::remove_dir_all(self.0.path());
         live.folders.retain(|folder| folder != self.0.path());
+    }
+}
+
+/// What tells one writing of a regular file from the next; `None` if there is no such file.
+pub(crate) type Stamp = Option<(u64, i64, i64)>;
+
+fn stamp(path: &Path) -> Stamp {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+pub(crate) fn remove_if_changed(path: &Path, before: Stamp) {
+    if stamp(path).is_some() && stamp(path) != before {
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// An output that another program writes in place. Whatever that writes is removed on drop and on an interrupt, unless
+/// it is kept.
+pub struct Provisional(PathBuf, Stamp);
+
+impl Provisional {
+    /// Notes what is at `path` now.
+    pub fn new(path: &Path) -> Self {
+        let before = stamp(path);
+        interrupt::live().outputs.push((path.to_owned(), before));
+        Self(path.to_owned(), before)
+    }
+
+    /// Whether the file has been written since.
+    pub fn is_written(&self) -> bool {
+        stamp(&self.0) != self.1
+    }
+
+    /// Lets the file stand as it is now.
+    pub fn keep(mut self) {
+        self.1 = stamp(&self.0);
+    }
+}
+
+impl Drop for Provisional {
+    fn drop(&mut self) {
+        let mut live = interrupt::live();
+        remove_if_changed(&self.0, self.1);
+        live.outputs.retain(|(path, _)| *path != self.0);
     }
 }

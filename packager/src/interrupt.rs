@@ -1,6 +1,6 @@
 //! Cleaning up when a signal ends the program.
 //!
-//! Scratch folders and child processes are listed here while they exist. The thread that takes a signal keeps the list
+//! Scratch folders, unfinished outputs and children are listed here while they exist. The thread that takes a signal keeps the list
 //! locked until the process dies, so no other thread can add to it, or go on to report a child's death as an error.
 
 use std::io;
@@ -8,16 +8,20 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use crate::files::{self, Stamp};
 
 pub(crate) struct Live {
     pub(crate) folders: Vec<PathBuf>,
+    /// Outputs that another program is writing in place.
+    pub(crate) outputs: Vec<(PathBuf, Stamp)>,
     children: Vec<Pid>,
 }
 
 pub(crate) fn live() -> MutexGuard<'static, Live> {
-    static LIVE: Mutex<Live> = Mutex::new(Live { folders: Vec::new(), children: Vec::new() });
+    static LIVE: Mutex<Live> = Mutex::new(Live { folders: Vec::new(), outputs: Vec::new(), children: Vec::new() });
     LIVE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -25,18 +29,25 @@ pub(crate) fn live() -> MutexGuard<'static, Live> {
 pub fn install() -> io::Result<()> {
     let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal));
     let mut signals = signal_hook::iterator::Signals::new(wanted)?;
-    let watch = move || signals.forever().for_each(|signal| die_of(signal));
+    let watch = move || signals.forever().next().map(die_of);
     std::thread::Builder::new().spawn(watch).map(drop)
 }
 
 /// Cleans up, and ends the program as `signal` would have.
 pub fn die_of(signal: i32) -> ! {
     let live = live();
-    for &child in &live.children {
-        // Either call fails if the child has gone already, which is all that is wanted.
-        let _ = kill_process(child, Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
-        let _ = waitpid(Some(child), WaitOptions::empty());
+    // A compiler driver that is killed leaves its linker running. As a subreaper we inherit that, and end it too.
+    let _ = set_child_subreaper(Some(getpid()));
+    let mut children = live.children.clone();
+    while !children.is_empty() {
+        for &child in &children {
+            // Either call fails if the child has gone already, which is all that is wanted.
+            let _ = kill_process(child, Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
+            let _ = waitpid(Some(child), WaitOptions::empty());
+        }
+        children = all_children();
     }
+    live.outputs.iter().for_each(|(path, before)| files::remove_if_changed(path, *before));
     for folder in &live.folders {
         let _ = std::fs::remove_dir_all(folder);
     }
@@ -46,6 +57,13 @@ pub fn die_of(signal: i32) -> ! {
         libc::raise(signal);
     }
     std::process::exit(128 + signal)
+}
+
+fn all_children() -> Vec<Pid> {
+    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let lists: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
 }
 
 /// `nohup` and background jobs ignore some signals, and their children must go on ignoring them.

@@ -5,7 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use unibin_format::{Block, Catalog, Digest, Entry, Extent, Image, Module, encode_tables, layout};
 
-use crate::container::Container;
+use crate::container::{self, Container};
 use crate::files::{self, Scratch};
 use crate::image::{self, Binding};
 use crate::input::{Input, Labels};
@@ -29,6 +29,7 @@ pub fn pack(inputs: &[Input], output: &Path) -> Result<(), Error> {
         }
         let bundles = container.bundles()?;
         check_bundles(input, container, bundles.is_empty()).map_err(|error| error.within(&input.name))?;
+        container::verify(&bundles)?;
         for found in bundles {
             names.push(found.origin);
             sources.push(found.bundle.into());

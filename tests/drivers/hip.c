@@ -1,4 +1,4 @@
-/* A simulated libamdhip64.so, of whichever HIP version's headers it is compiled against. See sim.h. */
+/* A simulated libamdhip64.so, compiled against HIP 5's headers. See sim.h. */
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,10 +117,10 @@ bool sim_has_global(const void *image, const char *name) { return sim_elf_symbol
 
 static _Thread_local int current;
 
-static int describe(hipDeviceProp_t *properties, int device) {
-    memset(properties, 0x55, sizeof *properties);
-    strcpy(properties->name, "Simulated AMD");
-    strcpy(properties->gcnArchName, sim_devices[device]);
+static int describe(char *properties, size_t size, size_t architecture, int device) {
+    memset(properties, 0x55, size);
+    strcpy(properties, "Simulated AMD");
+    strcpy(properties + architecture, sim_devices[device]);
     return SIM_OK;
 }
 
@@ -128,7 +128,17 @@ const char *hipGetErrorName(hipError_t code) { return sim_error_name(code) ?: "a
 hipError_t hipInit(unsigned flags) { return SIM_CALL(sim_init(flags)); }
 hipError_t hipRuntimeGetVersion(int *version) { return SIM_CALL((*version = atoi(sim_setting("VERSION")) ?: HIP_VERSION, 0)); }
 hipError_t hipGetDeviceCount(int *count) { return SIM_CALL(sim_check(0) ?: (*count = sim_device_count, 0)); }
-hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) { return SIM_CALL(sim_check(device) ?: describe(properties, device)); }
+#ifdef SIM_HIP_6
+/* No package has HIP 6's headers, so its struct is written by offset. The old function is there, and not to be used. */
+__attribute__((visibility("default"))) hipError_t hipGetDevicePropertiesR0600(char *properties, int device) {
+    return SIM_CALL(sim_check(device) ?: describe(properties, 1472, 1160, device));
+}
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) { (void)properties, (void)device, abort(); }
+#else
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
+    return SIM_CALL(sim_check(device) ?: describe((char *)properties, sizeof *properties, offsetof(hipDeviceProp_t, gcnArchName), device));
+}
+#endif
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int device) {
     return SIM_CALL(sim_check(device) ?: (*value = SIM_CORES, which != hipDeviceAttributeMultiprocessorCount));
 }

@@ -55,6 +55,23 @@ fn cmake_with_make() {
 }
 
 #[test]
+fn cmake_keeps_every_variant_in_a_static_library_that_is_built_up_across_folders() {
+    let case = Case::new();
+    let add =
+        |model| format!("unibin_add_kernels(k SOURCES $ENV{{P}}/named.c MODEL {model} ARCH x86-64 OPTIONS -DNAME=k)\n");
+    case.write("sub/CMakeLists.txt", add("acc")).write("CMakeLists.txt", format!(
+        "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nfind_package(unibin REQUIRED)\nadd_library(k STATIC $ENV{{P}}/caller.c)\n\
+        target_compile_definitions(k PRIVATE NAME=k)\nadd_subdirectory(sub)\n{}add_executable(app $ENV{{P}}/by_name.c)\n\
+        target_link_libraries(app k -uk_value)", add("omp")));
+    for generator in ["Ninja", "Unix Makefiles"] {
+        case.sh(&format!(
+            "rm -rf build; cmake -S . -B build -G '{generator}' -DCMAKE_PREFIX_PATH=$SDK; cmake --build build -j2"
+        ));
+        assert_eq!(case.passes(&Machine::bare(), "build/app k || build/app k --offload-model=acc").stdout, "100200");
+    }
+}
+
+#[test]
 fn cmakes_probes_see_the_same_compiler_through_the_wrapper() {
     let case = Case::new();
     case.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n\
@@ -72,12 +89,12 @@ fn cargo_with_the_build_helper_and_with_the_wrapper_as_linker() {
     let cargo = "cd cargo; export CARGO_TARGET_DIR=$ROOT/target/example; cargo";
     case.sh(&format!(
         "sed -i \"s|\\.\\./\\.\\.|$ROOT|\" cargo/Cargo.toml; cp $ROOT/Cargo.lock cargo; mkdir cargo/src/bin; cp $P/api.rs cargo/src/bin
-        {cargo} build --bin saxpy; cp $CARGO_TARGET_DIR/debug/saxpy ..
-        cargo rustc --bin api -- -C linker=linker-wrapper -C link-arg=\"$PWD/../basic.o\" -D warnings; cp $CARGO_TARGET_DIR/debug/api .."
+        {cargo} build -q --bin saxpy; cp $CARGO_TARGET_DIR/debug/saxpy ../app
+        cargo rustc -q --bin api -- -C linker=linker-wrapper -C link-arg=\"$PWD/../basic.o\" -D warnings; cp $CARGO_TARGET_DIR/debug/api .."
     ));
-    assert!(case.sh("./saxpy --offload-model=acc").ends_with("acc path: correct\n"));
+    assert!(case.sh("./app --offload-model=acc").ends_with("acc path: correct\n"));
     assert_eq!(
-        case.on(&Machine::of("sm_80"), "./saxpy").stdout,
+        case.on(&Machine::of("sm_80"), "./app").stdout,
         "saxpy on Simulated NVIDIA (sm_80), acc path: correct\n"
     );
     assert_eq!(case.listed("api", "bundles", "format"), "1.0");

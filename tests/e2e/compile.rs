@@ -21,7 +21,8 @@ fn flags_reach_clang_and_the_depfile_lists_what_was_read() {
 #[test]
 fn the_same_source_gives_the_same_bytes_anywhere() {
     Case::new().sh("for folder in a 'b c'; do mkdir \"$folder\"; cp $P/features* \"$folder\"
-        packager compile \"$PWD/$folder/features.c\" --arch sm_120,ptx,gfx90a,x86-64 -o \"$folder/k.o\"; done; cmp a/k.o 'b c/k.o'");
+        packager compile \"$PWD/$folder/features.c\" --arch sm_120,ptx,gfx90a,x86-64 -o \"$folder/k.o\"; done; cmp a/k.o 'b c/k.o'
+        for out in 1 2; do packager compile a/features.c --arch gfx90a,ptx,x86-64 -o $out -- -g; done; cmp 1 2");
 }
 
 #[test]

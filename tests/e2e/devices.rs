@@ -76,6 +76,7 @@ fn flags_then_variables_choose_the_device_and_the_path() {
         ("UNIBIN_DEVICE=nonsense UNIBIN_MODEL=omp ./app --offload-device=1 --offload-model=auto", "(sm_80), acc"),
         ("OMP_DEFAULT_DEVICE=2 ACC_DEVICE_NUM=1 ./app --offload-model=omp", "(gfx906), omp"),
         ("OMP_DEFAULT_DEVICE=2 ACC_DEVICE_NUM=1 ./app --offload-model=acc", "(sm_80), acc"),
+        ("OMP_TARGET_OFFLOAD=disabled ACC_DEVICE_NUM=0 ./app", "on CPU ("),
         ("ACC_DEVICE_TYPE=RADEON ./app", "(gfx906), acc"),
         ("OMP_TARGET_OFFLOAD=DISABLED ./app", "on CPU ("),
         ("CUDA_VISIBLE_DEVICES=1 ./app", "(sm_80)"),

@@ -27,7 +27,8 @@ fn libraries_share_data_and_come_and_go_without_growth() {
     case.sh("for l in a b; do linker-wrapper cc $W -shared -fPIC $P/plugin.c k.o -o $l.so; done; cc $W $P/plugin_host.c -o app");
     for device in ["cpu", "sm_80", "gfx90a"] {
         // The allocator's cache would count freed memory as used, and a worker may first allocate in any round.
-        let ran = case.passes(&Machine::of(device), "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 OMP_NUM_THREADS=1 ./app");
+        let ran =
+            case.passes(&Machine::of(device), "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 OMP_NUM_THREADS=1 ./app");
         let (bytes, mappings) = ran.stdout.split_once(" bytes, ").unwrap();
         // Chunk sizes wander a little. The smallest leak would be 32 bytes in each of 998 rounds.
         assert!(bytes.parse::<i64>().unwrap() < 1000 && mappings == "0 mappings\n", "on {device}: {}", ran.stdout);

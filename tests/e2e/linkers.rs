@@ -94,6 +94,23 @@ fn works_with(linker: &str) {
     let repeat = format!("{link} main.o ca.o cb.o a.o b.o -Wl,--whole-archive other.a -Wl,--no-whole-archive -o twice");
     case.fails(&Machine::bare(), &repeat, &["kernel `a` is defined twice", "\n  a.o\n", "\n  other.a(other.o)\n"]);
 
+    // A member that was taken for its kernel keeps its host code in the second link.
+    case.write(
+        "hello.c",
+        "#include <stdio.h>\n__attribute__((constructor)) static void hello(void) { puts(\"hello\"); }",
+    );
+    case.sh(&format!(
+        "cc -c hello.c; ld -r hello.o a.o -o both.o; ar rcs both.a both.o; {link} main.o ca.o cb.o b.o both.a -o app"
+    ));
+    assert_eq!(case.passes(&Machine::bare(), "./app").stdout, "hello\n12");
+
+    // A version script, and a map, make the linker record its output's name.
+    case.write("named.map", "V1 { global: *_value; local: *; };");
+    let versioned = format!(
+        "{link} -shared ca.o a.o b.o -Wl,--version-script=named.map,-Map=v.map -o libv.so; cat libv.so v.map | sha256sum"
+    );
+    assert_eq!(case.sh(&versioned), case.sh(&versioned));
+
     // No wrapper: the bundles stay side by side.
     case.sh(&format!(
         "cc -fuse-ld={linker} main.o ca.o cb.o a.o b.o -Wl,--gc-sections $(pkg-config --libs unibin) -o app"

@@ -83,6 +83,7 @@ fn an_environment_symbol_that_is_too_small_is_left_alone() {
 #[test]
 fn threads_share_every_device() {
     let case = program("process");
+    case.passes(&Machine::of("sm_80"), "./app queue_errors");
     for _ in 0..5 {
         let ran = case.passes(&Machine::of("sm_80,gfx90a,cpu"), "./app threads");
         assert_eq!(ran.events("allocations=0 modules=1 busy=0").len(), 2, "{:?}", ran.events("exit"));
@@ -103,6 +104,7 @@ fn the_host_runs_as_many_threads_as_it_may() {
         assert_eq!(case.passes(&Machine::bare(), &format!("{setting} ./app width")).stdout, format!("{threads}\n"));
     }
     case.passes(&Machine::bare(), "./app nested");
+    case.passes(&Machine::bare(), "./app nested_tasks");
     case.passes(&Machine::bare(), "OMP_NUM_THREADS=7 ./app nested");
 }
 
@@ -143,7 +145,7 @@ fn each_driver_call_fails_in_turn() {
             let launches = ran.events(&format!("{other} launch")).len();
             assert_eq!(launches, if other == "HIP" { 6 } else { 3 }, "the other vendor is untouched by {function}");
             // Memory that the driver itself refuses to free cannot be freed.
-            let may_leak = ran.events("injected")[0].contains("Free");
+            let may_leak = function.contains("Free");
             assert!(
                 may_leak || ran.events("exit").iter().all(|line| line.contains("allocations=0")),
                 "call {call}, {function}: {}",

@@ -50,7 +50,7 @@ fn a_link_with_no_device_code_passes_through() {
         .write("broken.c", "int f(void); int main(void) { return f(); }");
     case.write("dies", "#!/bin/sh\necho out; echo err >&2; echo out; kill -SEGV $$")
         .write("three", "#!/bin/sh\nexit 3");
-    case.sh("chmod +x dies three; cc -c plain.c broken.c; ar rcs unused.a a.o");
+    case.sh("echo text >data.ptx; chmod +x dies three; cc -c plain.c broken.c; ar rcs unused.a a.o");
     for command in [
         "cc plain.o -o out",
         "cc plain.o unused.a -o out",
@@ -64,6 +64,7 @@ fn a_link_with_no_device_code_passes_through() {
         "cc -Wl,--version -fno-use-linker-plugin",
         "ld --version",
         "ld -v",
+        "ld -r -b binary data.ptx -oout",
         "./three",
         "./dies 2>&1",
     ] {
@@ -145,6 +146,13 @@ fn an_interrupted_link_leaves_nothing() {
         assert_eq!((case.try_on(&Machine::bare(), &script).status, case.sh("ls -A")), (128 + number, before.clone()));
     }
     case.fails(&Machine::bare(), "linker-wrapper cc main.o ca.o a.o b.o -o app", &["b_value"]);
+    // This one is first tried as it is given, and its linker outlives the driver.
+    case.write("slow-cc", "#!/bin/sh\ncc \"$@\"\n(kill -TERM $PPID; sleep 60; touch late) & wait");
+    let ran = case.try_on(
+        &Machine::bare(),
+        "exec env --default-signal linker-wrapper ./slow-cc -shared -L. -l:ca.o -l:a.o -o lib.so",
+    );
+    assert_eq!(ran.status, 128 + 15);
     assert_eq!(case.sh("ls -A"), before);
 }
 
@@ -166,4 +174,17 @@ fn programs_link_against_and_run_on_glibc_2_28() {
     );
     let versions = case.sh(&script);
     assert_eq!(versions.lines().next(), versions.lines().nth(1), "an empty program built here needs as much");
+}
+
+#[test]
+fn a_damaged_object_is_neither_linked_nor_packed() {
+    let case = parts();
+    let mut bytes = case.read("b.o");
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 0xff;
+    case.write("b.o", bytes);
+    for command in ["linker-wrapper cc main.o ca.o cb.o a.o b.o -o out", "packager pack b.o -o out"] {
+        case.fails(&Machine::bare(), command, &["error: b.o: the ", " image is damaged"]);
+        assert!(!case.path("out").exists());
+    }
 }

@@ -16,6 +16,10 @@ fn data(device: Device) -> Result {
     let arguments = [Arg::value(&n), Arg::value(&ten), mapped.arg(), buffer.arg()];
     omp::target(device, Kernel::find("add")?, omp::Teams::default(), arguments)?;
     assert_eq!(buffer.read()?, [15, 12]);
+    if device.info()? != Device::HOST.info()? {
+        let elsewhere = Device::HOST.launch(kernel!(negate), 1, [buffer.arg()]);
+        assert_eq!(elsewhere.unwrap_err().to_string(), "argument 1 is in the memory of another device");
+    }
     mapped.unmap()?;
     assert_eq!(items, [5, 2, 15, 12]);
 

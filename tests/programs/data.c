@@ -14,6 +14,10 @@ static void portable(void) {
     OK(unibin_unmap(D, UNIBIN_ARGS(UNIBIN_OUT(a, 8))));
     EXPECT(!memcmp(a, (int[]){50, 1, 12, 13, 14, 5, 6, 7}, sizeof a));
     OK(add(D, NULL, 0, 1));
+
+    OK(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 8), UNIBIN_ALLOC(a + 2, 2)))); /* two references, on both paths */
+    OK(unibin_unmap(D, UNIBIN_ARGS(UNIBIN_ALLOC(a, 8))));
+    OK(unibin_unmap(D, UNIBIN_ARGS(UNIBIN_ALLOC(a, 8))));
 }
 
 static void mistakes(void) {
@@ -157,6 +161,8 @@ static void acc_routines(void) {
     OK(unibin_acc_set_device_type(UNIBIN_TYPE_HOST));
     EXPECT(unibin_acc_get_device_type() == UNIBIN_TYPE_HOST && unibin_acc_copyin(b, sizeof b) == b);
     OK(unibin_acc_init(UNIBIN_TYPE_NOT_HOST));
+    EXPECT(unibin_omp_get_default_device() == 1);
+    OK(unibin_acc_set_device_num(0, UNIBIN_TYPE_NOT_HOST));
     OK(unibin_acc_delete(a, sizeof a));
     REFUSED(unibin_acc_set_device_num(9, UNIBIN_TYPE_AMD), NO_DEVICE, "no usable amd device 9");
     OK(unibin_acc_shutdown(UNIBIN_TYPE_NOT_HOST));

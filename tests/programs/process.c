@@ -63,6 +63,32 @@ static void nested(void) {
     EXPECT(arrived == 8 * (6 + 10));
 }
 
+static void parent(int64_t team) {
+    meet(team);
+    OK(on_host(innermost, 1, 1) || unibin_omp_taskwait());
+}
+
+/* Every worker that the scheduler would start by itself is waiting for a task. */
+static void nested_tasks(void) {
+    expected_threads = 64;
+    for (int i = 0; i < 70; i++) OK(on_host(parent, 1, 1));
+    OK(unibin_omp_taskwait());
+    EXPECT(arrived == 70);
+}
+
+static void *wait_for_queue(void *status) { return *(unibin_status *)status = unibin_acc_wait(1), NULL; }
+
+/* A queued launch gets its memory, or fails to, only when it runs. Each thread that it concerns hears of that. */
+static void queue_errors(void) {
+    pthread_t other;
+    unibin_status status;
+    OK(unibin_acc_parallel(D, 1, K(describe), NULL, UNIBIN_ARGS(UNIBIN_ALLOC(shared, 1ull << 50))));
+    EXPECT(!pthread_create(&other, NULL, wait_for_queue, &status) && !pthread_join(other, NULL));
+    EXPECT(status == UNIBIN_ERROR_OUT_OF_MEMORY);
+    REFUSED(unibin_acc_wait_all(), OUT_OF_MEMORY, "kernel `describe`");
+    OK(unibin_acc_wait(1));
+}
+
 static int in_child(int device) {
     int items[100] = {0}, status;
     if (fork() == 0) {
@@ -94,10 +120,13 @@ static int64_t in_flight[50];
 static void check_in_flight(void) {
     for (int i = 0; i < 50; i++)
         if (in_flight[i] != 7) _exit(3);
+    int last = 1;
+    if (add(D, &last, 1, 1) || last != 2) _exit(4);
 }
 
 static void exit_early(void) {
     int digit = 7;
+    OK(unibin_init());
     atexit(check_in_flight);
     for (int i = 0; i < 50; i++) OK(unibin_acc_parallel(D, i % 5, K(append), NULL, UNIBIN_ARGS(UNIBIN_INOUT(in_flight + i, 1), UNIBIN_VALUE(digit))));
 }
@@ -138,6 +167,8 @@ int main(int argc, char **argv) {
     SCENE(threads);
     SCENE(width);
     SCENE(nested);
+    SCENE(nested_tasks);
+    SCENE(queue_errors);
     SCENE(forks);
     SCENE(exit_early);
     SCENE(faults);

@@ -50,9 +50,9 @@ impl Machine {
         driver("cuda.c", tool("cuda12/nvidia/cuda_runtime/include"), define)
     }
 
-    /// The simulated HIP runtime, built against the headers of HIP 5 or 6.
+    /// The simulated HIP runtime, as version 5 or 6.
     pub fn hip_driver(version: u32) -> PathBuf {
-        driver("hip.c", if version == 5 { "/usr/include".into() } else { tool("conda/include") }, "")
+        driver("hip.c", "/usr/include".into(), if version == 5 { "" } else { "SIM_HIP_6" })
     }
 }
 

@@ -64,10 +64,10 @@ static inline unibin_status unibin_acc_set_device_num(int number, unibin_device_
     return status ? status : unibin_set_default_device(device);
 }
 static inline int unibin_acc_get_device_num(unibin_device_type type) {
+    int device;
     unibin_device_info info;
-    if (unibin_get_device_info(UNIBIN_DEFAULT, &info) || !unibin_acc_get_num_devices(type)) return -1;
-    if (type == UNIBIN_TYPE_NOT_HOST && info.type != UNIBIN_TYPE_HOST) return info.number;
-    return info.type == type ? info.number_in_type : 0;
+    if (unibin_get_device_info(UNIBIN_DEFAULT, &info) || unibin_find_device(type, -1, &device) || unibin_get_device_info(device, &info)) return -1;
+    return type == UNIBIN_TYPE_NOT_HOST ? info.number : info.number_in_type;
 }
 static inline unibin_status unibin_acc_set_device_type(unibin_device_type type) {
     return unibin_acc_set_device_num(unibin_acc_get_device_num(type), type);

@@ -88,13 +88,13 @@ super::interface! {
     fn unibin_count_present_devices(count: *mut c_int) { give(count, || Ok(runtime::get()?.present().len() as c_int)) }
     fn unibin_find_device(kind: c_int, number: c_int, device: *mut c_int) {
         give(device, || {
-            let runtime = refreshed()?;
-            let found = runtime.nth_of_type(device_type(kind)?, number as usize)?;
+            let (runtime, kind) = (refreshed()?, device_type(kind)?);
+            let found = if number < 0 { runtime.own_of_type(kind) } else { runtime.nth_of_type(kind, number as usize) }?;
             Ok(found.number.get().map_or(runtime::HOST, |&number| number as c_int))
         })
     }
     fn unibin_get_device_info(device: c_int, info: *mut DeviceInfo) {
-        give(info, || Ok(DeviceInfo::of(on(device)?, refreshed()?)))
+        give(info, || runtime::get().and_then(|runtime| Ok(DeviceInfo::of(runtime.device_to_describe(device)?, runtime))))
     }
     fn unibin_get_present_device_info(index: c_int, info: *mut DeviceInfo) {
         give(info, || {

@@ -31,7 +31,7 @@ pub fn parallel<'a>(
     gangs: Gangs,
     arguments: impl IntoIterator<Item = Arg<'a>>,
 ) -> Result {
-    start(device, SYNC, kernel, gangs, &raw(arguments))
+    start(device, SYNC, kernel, gangs, &raw(device, arguments)?)
 }
 
 fn start(device: Device, queue: c_int, kernel: Kernel, gangs: Gangs, arguments: &[abi::Argument]) -> Result {
@@ -74,7 +74,7 @@ impl<'env> Queues<'env> {
         arguments: impl IntoIterator<Item = Arg<'env>>,
     ) -> Result {
         let (device, queue) = self.note(device, queue)?;
-        start(device, queue, kernel, gangs, &raw(arguments))
+        start(device, queue, kernel, gangs, &raw(device, arguments)?)
     }
 
     /// `wait(queue)`

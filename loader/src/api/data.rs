@@ -14,15 +14,35 @@ use crate::error::{Result, error};
 /// An argument of a launch. It borrows what it names.
 ///
 /// An array that is present on the device is used there, and is not copied either way.
-pub struct Arg<'a>(Argument, PhantomData<&'a mut ()>);
+pub struct Arg<'a> {
+    raw: Argument,
+    /// The one device that it may be given to, if there is only one.
+    home: Option<Device>,
+    borrow: PhantomData<&'a mut ()>,
+}
 
-pub(super) fn raw<'a>(arguments: impl IntoIterator<Item = Arg<'a>>) -> SmallVec<[Argument; 16]> {
-    arguments.into_iter().map(|argument| argument.0).collect()
+/// The arguments of a launch on `device`, as the C interface takes them.
+pub(super) fn raw<'a>(
+    device: Device,
+    arguments: impl IntoIterator<Item = Arg<'a>>,
+) -> Result<SmallVec<[Argument; 16]>> {
+    let check = |(index, Arg { raw, home, .. })| match home {
+        Some(home) if home != device && home != device.pinned()? => {
+            Err(error!(Argument, "argument {} is in the memory of another device", index + 1))
+        }
+        _ => Ok(raw),
+    };
+    (0usize..).zip(arguments).map(check).collect()
 }
 
 impl<'a> Arg<'a> {
     fn new<T>(items: *const [T], flags: u32) -> Self {
-        Self(Argument { address: items.cast::<T>() as usize, size: items.len() * size_of::<T>(), flags }, PhantomData)
+        let raw = Argument { address: items.cast::<T>() as usize, size: items.len() * size_of::<T>(), flags };
+        Self { raw, home: None, borrow: PhantomData }
+    }
+
+    fn on(self, home: Device) -> Self {
+        Self { home: Some(home), ..self }
     }
 
     /// A number or a struct, passed by value. It must have the size that the kernel declares.
@@ -87,7 +107,7 @@ impl Device {
     pub fn map<T: Pod>(self, items: &mut [T], map: Map) -> Result<Mapped<'_, T>> {
         let (device, items) = (self.pinned()?, NonNull::from(items));
         // SAFETY: the item names the array, which is borrowed.
-        check(unsafe { abi::unibin_map(device.0, &Arg::new(items.as_ptr(), map as u32).0, 1) })?;
+        check(unsafe { abi::unibin_map(device.0, &Arg::new(items.as_ptr(), map as u32).raw, 1) })?;
         Ok(Mapped { device, items, map, borrow: PhantomData })
     }
 }
@@ -96,12 +116,12 @@ impl Device {
 impl<T: Pod> Mapped<'_, T> {
     /// The device's copy, as an argument.
     pub fn arg(&self) -> Arg<'_> {
-        Arg::new(self.items.as_ptr(), Argument::PRESENT)
+        Arg::new(self.items.as_ptr(), Argument::PRESENT).on(self.device)
     }
 
     /// Part of the device's copy, as an argument.
     pub fn part(&self, range: impl RangeBounds<usize>) -> Result<Arg<'_>> {
-        Ok(Arg::new(self.slice(range)?, Argument::PRESENT))
+        Ok(Arg::new(self.slice(range)?, Argument::PRESENT).on(self.device))
     }
 
     /// Copies a range from the device, and lends it.
@@ -126,12 +146,12 @@ impl<T: Pod> Mapped<'_, T> {
 
     fn end(&mut self) -> Result {
         // SAFETY: the item names the array, which is borrowed and which no launch is using.
-        check(unsafe { abi::unibin_unmap(self.device.0, &Arg::new(self.items.as_ptr(), self.map as u32).0, 1) })
+        check(unsafe { abi::unibin_unmap(self.device.0, &Arg::new(self.items.as_ptr(), self.map as u32).raw, 1) })
     }
 
     fn update(&mut self, part: *mut [T], direction: u32) -> Result {
         // SAFETY: the item names part of the array, which is borrowed and which no launch is using.
-        check(unsafe { abi::unibin_update(self.device.0, &Arg::new(part, direction).0, 1) })
+        check(unsafe { abi::unibin_update(self.device.0, &Arg::new(part, direction).raw, 1) })
     }
 
     fn slice(&self, range: impl RangeBounds<usize>) -> Result<*mut [T]> {
@@ -161,7 +181,7 @@ impl<T: Pod> Drop for Mapped<'_, T> {
     }
 }
 
-/// An array in a device's memory, with no copy on the host. It may be passed only to launches on that device.
+/// An array in a device's memory, with no copy on the host.
 pub struct Buffer<T: Pod> {
     device: Device,
     address: u64,
@@ -187,7 +207,7 @@ impl<T: Pod> Buffer<T> {
 
     /// Its device pointer, as an argument.
     pub fn arg(&self) -> Arg<'_> {
-        Arg(Argument { address: self.address as usize, size: 0, flags: Argument::DEVICE_POINTER }, PhantomData)
+        Arg::new(std::ptr::slice_from_raw_parts(self.address as *const T, 0), Argument::DEVICE_POINTER).on(self.device)
     }
 
     /// Copies it to the host.

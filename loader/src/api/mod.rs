@@ -60,14 +60,12 @@ pub fn driver_report() -> Result<String> {
 }
 
 fn check(status: c_int) -> Result {
-    match status {
-        0 => Ok(()),
-        // SAFETY: the message is a C string that lasts until this thread's next call.
-        _ => Err(Error::new(
-            ErrorKind::from_status(status),
-            format_args!("{}", unsafe { owned(abi::unibin_last_error()) }),
-        )),
+    if status == 0 {
+        return Ok(());
     }
+    // SAFETY: the message is a C string that lasts until this thread's next call.
+    let message = unsafe { owned(abi::unibin_last_error()) };
+    Err(Error::new(ErrorKind::from_status(status), format_args!("{message}")))
 }
 
 /// # Safety

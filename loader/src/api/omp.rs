@@ -36,7 +36,7 @@ pub fn target<'a>(
     teams: Teams,
     arguments: impl IntoIterator<Item = Arg<'a>>,
 ) -> Result {
-    start(device, kernel, teams, None, &raw(arguments))
+    start(device, kernel, teams, None, &raw(device, arguments)?)
 }
 
 fn start(
@@ -81,7 +81,7 @@ impl<'env> Tasks<'env> {
             Depend::In(address) => abi::Depend { address, kind: abi::Depend::IN },
             Depend::Out(address) => abi::Depend { address, kind: abi::Depend::INOUT },
         });
-        start(device, kernel, teams, Some(&depend.collect::<Vec<_>>()), &raw(arguments))
+        start(device, kernel, teams, Some(&depend.collect::<Vec<_>>()), &raw(device, arguments)?)
     }
 }
 

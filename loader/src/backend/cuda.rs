@@ -22,6 +22,7 @@ const OLDEST_DRIVER: CudaVersion = CudaVersion { major: 11, minor: 0 };
 
 const _: () = {
     assert!(gpu::OUT_OF_MEMORY == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int);
+    assert!(gpu::DEINITIALIZED == CUresult::CUDA_ERROR_DEINITIALIZED as c_int);
     assert!(gpu::NOT_FOUND == CUresult::CUDA_ERROR_NOT_FOUND as c_int);
     assert!(gpu::MAX_THREADS_PER_BLOCK == CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int);
 };

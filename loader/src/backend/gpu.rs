@@ -5,6 +5,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 use unibin_format::Target;
@@ -17,6 +18,7 @@ pub type Handle = *mut c_void;
 
 /// Codes and an attribute that have one number in both drivers. Each vendor's tests hold them against its own.
 pub const OUT_OF_MEMORY: c_int = 2;
+pub const DEINITIALIZED: c_int = 4;
 pub const NOT_FOUND: c_int = 500;
 pub const MAX_THREADS_PER_BLOCK: c_int = 0;
 
@@ -33,6 +35,11 @@ pub struct Library(std::mem::ManuallyDrop<libloading::os::unix::Library>);
 impl Library {
     pub fn open(path: &std::path::Path) -> Result<Self> {
         super::open_library(path).map(|library| Self(std::mem::ManuallyDrop::new(library)))
+    }
+
+    pub fn is_loaded(name: &str) -> bool {
+        // SAFETY: with this flag nothing is loaded, so no code runs.
+        unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
     }
 
     /// # Safety
@@ -119,6 +126,11 @@ pub trait Vendor: Sync + 'static {
         let name = if name.is_null() { c"an unknown error" } else { unsafe { CStr::from_ptr(name) } }.to_string_lossy();
         Err(match code {
             OUT_OF_MEMORY => error!(OutOfMemory, "{function} failed with {name} ({code})"),
+            DEINITIALIZED => error!(
+                Driver,
+                "{function} failed with {name} ({code}): the driver has shut down\n\
+                 help: call unibin_init() before registering an exit handler, or making a static object, that uses a GPU"
+            ),
             _ => error!(Driver, "{function} failed with {name} ({code})"),
         })
     }
@@ -135,12 +147,22 @@ pub struct Gpu<V: Vendor> {
     device: V::Device,
     /// Each operation borrows a stream, so that those of different threads overlap.
     idle_streams: Mutex<Vec<usize>>,
+    /// Memory that could not be freed because the device could not be made current. It goes as soon as that works.
+    unfreed: Mutex<Vec<Address>>,
+    any_unfreed: AtomicBool,
     generation: usize,
 }
 
 impl<V: Vendor> Gpu<V> {
     pub fn new(vendor: &'static V, device: V::Device) -> Box<Self> {
-        Box::new(Self { vendor, device, idle_streams: Mutex::default(), generation: fork::generation() })
+        Box::new(Self {
+            vendor,
+            device,
+            idle_streams: Mutex::default(),
+            unfreed: Mutex::default(),
+            any_unfreed: AtomicBool::default(),
+            generation: fork::generation(),
+        })
     }
 
     fn current<T>(&self, work: impl FnOnce(&V, &Common) -> Result<T>) -> Result<T> {
@@ -151,7 +173,21 @@ impl<V: Vendor> Gpu<V> {
                  help: fork before the first use of unibin, or use the host"
             ));
         }
-        self.vendor.with_current(&self.device, || work(self.vendor, self.vendor.common()))
+        self.vendor.with_current(&self.device, || {
+            if self.any_unfreed.load(Relaxed) {
+                self.free_leftovers();
+            }
+            work(self.vendor, self.vendor.common())
+        })
+    }
+
+    #[cold]
+    fn free_leftovers(&self) {
+        self.any_unfreed.store(false, Relaxed);
+        for address in std::mem::take(&mut *lock(&self.unfreed)) {
+            // SAFETY: it is an allocation of this device, which is current, and a caller has given it up.
+            unsafe { (self.vendor.common().free.call)(address) };
+        }
     }
 
     /// Lets `submit` put work on a stream, and waits for that work even if it fails part-way.
@@ -182,7 +218,10 @@ impl<V: Vendor> Backend for Gpu<V> {
 
     unsafe fn free(&self, address: Address) -> Result {
         // SAFETY: the caller gives up an allocation of this device.
-        self.current(|vendor, calls| unsafe { call!(vendor, calls.free, address) })
+        self.current(|vendor, calls| Ok(unsafe { call!(vendor, calls.free, address) })).inspect_err(|_| {
+            lock(&self.unfreed).push(address);
+            self.any_unfreed.store(true, Relaxed);
+        })?
     }
 
     unsafe fn copy(&self, transfers: &[Transfer]) -> Result {

@@ -70,10 +70,13 @@ fn search() -> Result<Library> {
             _ => error!(Driver, "/dev/kfd: {cause}"),
         })?;
     }
-    let roots = environment::trusted_path("ROCM_PATH").into_iter().chain(["/opt/rocm".into()]);
-    let folders = [PathBuf::new()].into_iter().chain(roots.map(|root| root.join("lib")));
-    let found =
-        folders.flat_map(|folder| NAMES.map(|name| folder.join(name))).find_map(|path| Library::open(&path).ok());
+    // One that the program has loaded, since its streams belong to that; then the user's choice; then the newest.
+    let chosen = environment::trusted_path("ROCM_PATH")
+        .into_iter()
+        .flat_map(|root| NAMES.map(|name| root.join("lib").join(name)));
+    let usual = NAMES.into_iter().flat_map(|name| [name.into(), Path::new("/opt/rocm/lib").join(name)]);
+    let loaded = NAMES.into_iter().filter(|name| Library::is_loaded(name)).map(PathBuf::from);
+    let found = loaded.chain(chosen).chain(usual).find_map(|path| Library::open(&path).ok());
     found.ok_or_else(|| error!(Driver, "libamdhip64.so could not be loaded; install ROCm, or set ROCM_PATH"))
 }
 
@@ -251,6 +254,7 @@ mod tests {
     #[test]
     fn constants_are_those_of_hip_sys() {
         assert_eq!(gpu::OUT_OF_MEMORY, hip::hipError_t::hipErrorOutOfMemory as c_int);
+        assert_eq!(gpu::DEINITIALIZED, hip::hipError_t::hipErrorDeinitialized as c_int);
         assert_eq!(gpu::NOT_FOUND, hip::hipError_t::hipErrorNotFound as c_int);
         assert_eq!(
             gpu::MAX_THREADS_PER_BLOCK,

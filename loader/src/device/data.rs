@@ -152,7 +152,7 @@ impl Device {
 
     /// # Safety
     /// The plan's host ranges are valid.
-    pub(super) unsafe fn carry_out(&self, plan: Plan<Memory>) -> Result {
+    unsafe fn carry_out(&self, plan: Plan<Memory>) -> Result {
         // SAFETY: the caller vouches for the host's ranges, and the plan keeps the device's.
         unsafe { self.transfer(&plan.transfers) }
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use unibin_format::{Convention, Parameter, Printable};
 
+use super::data::Memory;
 use super::geometry::{self, Abilities, Wish};
-use super::table::{Count, Plan};
+use super::table::{Count, Plan, Table};
 use super::{Argument, Device, Work, argument::Position};
 use crate::backend::{Address, Function, Geometry, Launch, LoadedImage, Stream};
 use crate::error::{Error, Result, error};
@@ -155,32 +156,47 @@ impl<K: std::ops::Deref<Target = Kernel>> Call<K> {
 }
 
 impl Call<Arc<Kernel>> {
-    /// Changes the table now, as if the kernel had run, and returns the copies and the launch to make later.
+    /// Finds the present arguments now, and returns the copies and the launch to make later.
+    ///
+    /// The absent ones are this launch's alone. They get memory only when it runs, so a long queue needs no more than one.
     ///
     /// # Safety
     /// As for [`run`](Self::run), until the work has run.
     pub unsafe fn defer(mut self, arguments: &[Argument]) -> Result<Work> {
-        let (kernel, device) = (self.kernel.clone(), self.kernel.device);
-        let (mut before, mut after) = (Plan::default(), Plan::default());
+        const LEFT_OUT: Argument = Argument { address: 0, size: 0, flags: Argument::VALUE };
+        let (device, mut plans) = (self.kernel.device, [Plan::default(), Plan::default()]);
+        let (mut present, mut absent) = (arguments.to_vec(), vec![LEFT_OUT; arguments.len()]);
         if let Some(mut table) = device.table() {
-            let translated =
-                |index: usize, address: Address| self.buffer.write(kernel.parameters[index], &address.to_ne_bytes());
-            let entered = device.plan_entry(&mut table, arguments, Count::Structured, &mut before, translated);
-            let planned = entered.and_then(|()| {
-                table.keep(arguments, &mut after);
-                table.exit(arguments, Count::Structured, false, &mut after)
-            });
-            planned.map_err(|error| kernel.blame(error))?;
+            for (argument, later) in
+                present.iter_mut().zip(&mut absent).filter(|(argument, _)| table.would_create(argument))
+            {
+                std::mem::swap(argument, later);
+            }
+            self.plan(&mut table, &present, &mut plans).map_err(|error| self.kernel.blame(error))?;
         }
         Ok(Box::new(move || {
+            let planned = self.plan(&mut Table::default(), &absent, &mut plans);
             // SAFETY: the plans keep the device's memory, and the caller vouches for the rest.
-            let done = unsafe {
-                device
-                    .carry_out(before)
-                    .and_then(|()| self.launch(std::ptr::null_mut()))
-                    .and_then(|()| device.carry_out(after))
-            };
-            done.map_err(|error| kernel.blame(error))
+            let done = planned.and_then(|()| unsafe {
+                device.transfer(&plans[0].transfers)?;
+                self.launch(std::ptr::null_mut())?;
+                device.transfer(&plans[1].transfers)
+            });
+            done.map_err(|error| self.kernel.blame(error))
         }))
+    }
+
+    /// Takes `table` through the whole launch, and adds to what is to be done before the kernel and after it.
+    fn plan(
+        &mut self,
+        table: &mut Table<Memory>,
+        arguments: &[Argument],
+        [before, after]: &mut [Plan<Memory>; 2],
+    ) -> Result {
+        let Kernel { device, parameters, .. } = &*self.kernel;
+        let translated = |index: usize, address: Address| self.buffer.write(parameters[index], &address.to_ne_bytes());
+        device.plan_entry(table, arguments, Count::Structured, before, translated)?;
+        table.keep(arguments, after);
+        table.exit(arguments, Count::Structured, false, after)
     }
 }

@@ -1,6 +1,6 @@
 //! Runs tasks on worker threads, each after the tasks that it depends on.
 //!
-//! A worker takes only tasks that are ready, and never waits for another, so any number of queues can share a few.
+//! A worker takes only tasks that are ready, so any number of queues can share a few.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -27,6 +27,8 @@ struct State {
     ready: VecDeque<Id>,
     workers: Vec<JoinHandle<()>>,
     running: usize,
+    /// Threads in `wait_until`. Any of them may be a worker whose kernel has started a task of its own.
+    waiting: usize,
     stopping: bool,
 }
 
@@ -61,9 +63,12 @@ impl Scheduler {
     /// Waits until `enough` is content with which tasks are finished.
     pub fn wait_until(&self, mut enough: impl FnMut(&dyn Fn(Id) -> bool) -> bool) {
         let mut state = lock(&self.0.state);
+        state.waiting += 1;
         while !enough(&|id| !state.unfinished.contains_key(&id)) {
+            staff(&self.0, &mut state);
             state = wait(&self.0.done, state);
         }
+        state.waiting -= 1;
     }
 
     pub fn unfinished(&self) -> Vec<Id> {
@@ -76,11 +81,16 @@ fn add_worker(shared: &Arc<Shared>, state: &mut State) -> bool {
     spawn(move || serve(&shared)).map(|worker| state.workers.push(worker)).is_ok()
 }
 
-fn make_ready(shared: &Arc<Shared>, state: &mut State, id: Id) {
-    state.ready.push_back(id);
-    if state.workers.len() < (state.running + state.ready.len()).min(MAX_WORKERS) && !state.stopping {
+/// Adds a worker if a task is ready and none is free to take it.
+fn staff(shared: &Arc<Shared>, state: &mut State) {
+    if state.workers.len() < (state.running + state.ready.len()).min(MAX_WORKERS + state.waiting) && !state.stopping {
         add_worker(shared, state);
     }
+}
+
+fn make_ready(shared: &Arc<Shared>, state: &mut State, id: Id) {
+    state.ready.push_back(id);
+    staff(shared, state);
     shared.work.notify_one();
 }
 

@@ -251,6 +251,14 @@ impl<M: Clone> Table<M> {
         Ok(())
     }
 
+    /// Whether entering `item` would make a new mapping.
+    pub fn would_create(&self, item: &Argument) -> bool {
+        item.is_mapped()
+            && item.size > 0
+            && !item.has(Argument::PRESENT)
+            && matches!(self.find(&item.range()), Ok(None))
+    }
+
     /// Keeps the memory of `items` for as long as `plan`, even if they are unmapped meanwhile.
     pub fn keep(&self, items: &[Argument], plan: &mut Plan<M>) {
         let places = items.iter().filter(|item| item.is_mapped()).filter_map(|item| self.find(&item.range()).ok()?);

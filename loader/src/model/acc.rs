@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use unibin_format::Model;
 
-use super::Construct;
+use super::{Construct, this_thread};
 use crate::device::tasks::{self, Task};
 use crate::device::{Argument, Call, Count, Device, Operation, Wish, Work};
 use crate::error::{Result, error};
@@ -24,8 +24,17 @@ thread_local! {
     static DEFAULT_QUEUE: Cell<i32> = const { Cell::new(INITIAL) };
 }
 
-/// The last task of each queue that has not been waited for, by device index and queue.
-static QUEUES: Mutex<BTreeMap<(usize, i32), Task>> = Mutex::new(BTreeMap::new());
+/// A device's index, and a queue of that device.
+type Key = (usize, i32);
+
+struct Queues {
+    /// Those that have not been waited for: the last task of each, and the threads that have given it work.
+    active: BTreeMap<Key, (Task, Vec<u64>)>,
+    /// Failures that another thread's wait has cleared from a queue, each kept for a thread whose work it may have cost.
+    unheard: Vec<(Key, Task, u64)>,
+}
+
+static QUEUES: Mutex<Queues> = Mutex::new(Queues { active: BTreeMap::new(), unheard: Vec::new() });
 
 pub fn default_queue() -> i32 {
     DEFAULT_QUEUE.get()
@@ -48,8 +57,12 @@ fn resolve(queue: i32) -> Result<Option<i32>> {
 fn enqueue(device: &Device, queue: i32, mut after: Vec<Task>, prepare: impl FnOnce() -> Result<Work>) -> Result {
     // The table must change in the order that the queue runs in.
     let mut queues = lock(&QUEUES);
-    after.extend(queues.get(&(device.index, queue)).cloned());
-    queues.insert((device.index, queue), Task::spawn(after, prepare()?)?);
+    let (key, thread) = ((device.index, queue), this_thread());
+    after.extend(queues.active.get(&key).map(|(last, _)| last.clone()));
+    let task = Task::spawn(after, prepare()?)?;
+    let (last, users) = queues.active.entry(key).or_insert_with(|| (task.clone(), Vec::new()));
+    *last = task;
+    users.extend((!users.contains(&thread)).then_some(thread));
     Ok(())
 }
 
@@ -95,7 +108,7 @@ pub const END: Operation = Operation::Exit { count: Count::Structured, must_be_p
 
 /// `enter data`, `exit data` and `update`. Absent data is an error only in the last.
 pub fn operation(construct: Construct) -> Operation {
-    construct.operation(Model::Acc, matches!(construct, Construct::Update))
+    construct.operation(Count::PerItem, matches!(construct, Construct::Update))
 }
 
 /// # Safety
@@ -112,23 +125,29 @@ pub unsafe fn data(operation: Operation, device: i32, queue: i32, items: &[Argum
 
 /// The last task of each of `queues`, with its place in that list. `None` stands for all of the device's.
 fn last_tasks(device: &Device, queues: Option<&[i32]>) -> Result<(Vec<usize>, Vec<Task>)> {
-    let all = lock(&QUEUES);
-    let Some(queues) = queues else {
-        return Ok(all
-            .range((device.index, i32::MIN)..=(device.index, i32::MAX))
-            .map(|(_, task)| task.clone())
-            .enumerate()
-            .collect());
-    };
-    let resolved = queues.iter().map(|&queue| resolve(queue)).collect::<Result<Vec<_>>>()?;
-    let last = |(place, queue): (usize, Option<i32>)| Some((place, all.get(&(device.index, queue?))?.clone()));
-    Ok(resolved.into_iter().enumerate().filter_map(last).collect())
+    let resolved = queues.unwrap_or_default().iter().map(|&queue| resolve(queue)).collect::<Result<Vec<_>>>()?;
+    let (all, thread) = (lock(&QUEUES), this_thread());
+    let unheard = all.unheard.iter().filter(|(.., user)| *user == thread).map(|(key, task, _)| (key, task));
+    let each = unheard.chain(all.active.iter().map(|(key, (last, _))| (key, last)));
+    let wanted = each.filter(|(key, _)| key.0 == device.index).filter_map(|(key, task)| {
+        let place = queues.map_or(Some(0), |_| resolved.iter().position(|&queue| queue == Some(key.1)))?;
+        Some((place, task.clone()))
+    });
+    Ok(wanted.collect())
 }
 
 /// Waits for `tasks`, and gives their first error once: after that their queues work again.
 fn collect(tasks: &[Task]) -> Result {
-    let result = tasks::wait_all(tasks);
-    lock(&QUEUES).retain(|_, last| !tasks.contains(last));
+    let (result, thread) = (tasks::wait_all(tasks), this_thread());
+    let Queues { active, unheard } = &mut *lock(&QUEUES);
+    active.retain(|&key, (last, users)| {
+        let finished = tasks.contains(last);
+        if finished && !last.has_succeeded() {
+            unheard.extend(users.iter().map(|&user| (key, last.clone(), user)));
+        }
+        !finished
+    });
+    unheard.retain(|(_, task, user)| *user != thread || !tasks.contains(task));
     result
 }
 

@@ -4,6 +4,7 @@ pub mod acc;
 pub mod omp;
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use unibin_format::Model;
 
@@ -22,12 +23,11 @@ fn cpu_threads(model: Model) -> usize {
     THREADS[model as usize].min(u32::MAX as usize)
 }
 
-/// How `enter data` and `exit data` count.
-fn dynamic_count(model: Model) -> Count {
-    match model {
-        Model::Omp => Count::PerConstruct,
-        Model::Acc => Count::PerItem,
-    }
+/// A number that no other thread has had. `pthread_t` values are used again.
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static OWN: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    OWN.with(|own| *own)
 }
 
 /// Launches a kernel, and waits for it unless a stream is given.
@@ -64,21 +64,21 @@ pub enum Construct {
 }
 
 impl Construct {
-    fn operation(self, model: Model, must_be_present: bool) -> Operation {
+    fn operation(self, count: Count, must_be_present: bool) -> Operation {
         match self {
-            Self::Enter => Operation::Enter(dynamic_count(model)),
-            Self::Exit => Operation::Exit { count: dynamic_count(model), must_be_present },
+            Self::Enter => Operation::Enter(count),
+            Self::Exit => Operation::Exit { count, must_be_present },
             Self::Update => Operation::Update { must_be_present },
         }
     }
 }
 
-/// The paths differ on absent data; portable code gets an error on both.
+/// The paths differ in how they count and on absent data. Portable code must get one answer on both, so it counts each
+/// item, and absent data is an error.
 ///
 /// # Safety
 /// The items name valid memory.
 pub unsafe fn data(construct: Construct, device: i32, items: &[Argument]) -> Result {
-    let runtime = runtime::get()?;
     // SAFETY: passed on to the caller.
-    unsafe { runtime.device(device, None)?.perform(construct.operation(runtime.model()?, true), items) }
+    unsafe { runtime::get()?.device(device, None)?.perform(construct.operation(Count::PerItem, true), items) }
 }

@@ -7,9 +7,9 @@ use std::sync::Mutex;
 
 use unibin_format::Model;
 
-use super::Construct;
+use super::{Construct, this_thread};
 use crate::device::tasks::{self, Task};
-use crate::device::{Argument, Call, Copying, Wish, Work};
+use crate::device::{Argument, Call, Copying, Count, Wish, Work};
 use crate::error::{Result, error};
 use crate::program::Handle;
 use crate::{runtime, sync::lock};
@@ -44,12 +44,7 @@ struct Siblings {
 }
 
 /// Not thread-local, because thread-locals are gone by the time that `atexit` handlers run.
-static SIBLINGS: Mutex<BTreeMap<libc::pthread_t, Siblings>> = Mutex::new(BTreeMap::new());
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it always succeeds.
-    unsafe { libc::pthread_self() }
-}
+static SIBLINGS: Mutex<BTreeMap<u64, Siblings>> = Mutex::new(BTreeMap::new());
 
 impl Siblings {
     fn predecessors(&self, depend: &[Depend]) -> Vec<Task> {
@@ -145,7 +140,7 @@ pub unsafe fn target(
 /// # Safety
 /// The items name memory that is valid until the construct has run.
 pub unsafe fn data(construct: Construct, device: i32, timing: Timing<'_>, items: &[Argument]) -> Result {
-    let (device, operation) = (runtime::get()?.device(device, None)?, construct.operation(Model::Omp, false));
+    let (device, operation) = (runtime::get()?.device(device, None)?, construct.operation(Count::PerConstruct, false));
     operation.check(items)?;
     let items = items.to_vec();
     // SAFETY: passed on to the caller.

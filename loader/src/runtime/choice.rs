@@ -20,6 +20,8 @@ use crate::{log::log, sync::lock};
 thread_local! {
     /// What this thread has made its default device.
     static OWN_DEFAULT: Cell<Option<&'static Device>> = const { Cell::new(None) };
+    /// The last that it made its default of each type, by the type's number; at 0, the last that was not the host.
+    static OWN_BY_TYPE: [Cell<Option<&'static Device>>; 5] = const { [const { Cell::new(None) }; 5] };
 }
 
 const MODELS: [Model; 2] = [Model::Omp, Model::Acc];
@@ -63,14 +65,39 @@ impl Runtime {
     }
 
     /// `None` goes back to the process's default.
-    pub fn set_own_default(&self, device: Option<&'static Device>) {
+    pub fn set_own_default(&'static self, device: Option<&'static Device>) {
+        // The one being left counts too: it may be the process's default, which this thread never set.
+        let each =
+            [self.settled_default(), device].into_iter().flatten().filter(|device| device.kind() != DeviceType::Host);
+        OWN_BY_TYPE.with(|own| {
+            each.for_each(|device| [0, device.kind() as usize].iter().for_each(|&slot| own[slot].set(Some(device))))
+        });
         OWN_DEFAULT.set(device);
+    }
+
+    /// The device of a type that this thread uses or last used as its default, or else the first.
+    pub fn own_of_type(&'static self, kind: Option<DeviceType>) -> Result<&'static Device> {
+        let current =
+            self.settled_default().filter(|current| self.of_type(kind).any(|device| device.index == current.index));
+        let last = || OWN_BY_TYPE.with(|own| own[kind.map_or(0, |kind| kind as usize)].get());
+        current.or_else(last).map_or_else(|| self.nth_of_type(kind, 0), Ok)
+    }
+
+    #[inline]
+    fn settled_default(&'static self) -> Option<&'static Device> {
+        OWN_DEFAULT.get().or_else(|| self.devices.get(self.choice.device.load(Relaxed).wrapping_sub(1)))
+    }
+
+    /// As [`device`](Self::device). But a program whose kernels are all in plug-ins may ask about its default before it
+    /// has loaded any, and that must not tie it to the host.
+    pub fn device_to_describe(&'static self, number: i32) -> Result<&'static Device> {
+        let too_early = self.refresh()?.is_empty() && number == super::DEFAULT && self.settled_default().is_none();
+        if too_early { Ok(self.host()) } else { self.device(number, None) }
     }
 
     #[inline]
     pub(super) fn default_device(&'static self, kernel: Option<&Name>) -> Result<&'static Device> {
-        let chosen = || self.devices.get(self.choice.device.load(Relaxed).wrapping_sub(1));
-        OWN_DEFAULT.get().or_else(chosen).map_or_else(|| self.choose(kernel), Ok)
+        self.settled_default().map_or_else(|| self.choose(kernel), Ok)
     }
 
     /// The path that portable code takes.
@@ -111,9 +138,7 @@ impl Runtime {
                 Err(error) => self.report_unusable(candidate, error)?,
             }
         }
-        if carriers.is_empty() {
-            return Ok(device);
-        }
+
         match self.choice.device.compare_exchange(0, device.index + 1, Relaxed, Relaxed) {
             Ok(_) => {
                 let model = asked.unwrap_or(model_for(device));
@@ -134,7 +159,7 @@ impl Runtime {
     /// Only the driver knows whether it takes an image, and it is too late to ask once data is on the device.
     fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&Name>, carriers: &Carriers) -> Result {
         device.backend.activate().map_err(|error| error.within(device))?;
-let cheapest = || {
+        let cheapest = || {
             let each = carriers.iter().filter_map(|carrier| Some((carrier.cheapest_kernel(device)?, carrier)));
             each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), carrier)| carrier.kernel(name, self.devices.len()))
         };

@@ -74,9 +74,10 @@ impl Request {
         let model = self.model()?;
         let (kind, number) = (environment::word("ACC_DEVICE_TYPE"), environment::word("ACC_DEVICE_NUM"));
         if model != Some(Model::Omp) && (kind.is_some() || number.is_some()) {
+            let number = environment::number("ACC_DEVICE_NUM", i32::MAX as usize)?;
             let kind = match kind.as_deref() {
-                None | Some("default") if number.is_none() => return Ok((Wanted::Any, "ACC_DEVICE_TYPE")),
-                None | Some("default" | "not_host") => None,
+                None | Some("default") => return Ok((number.map_or(Wanted::Any, Wanted::Number), "ACC_DEVICE_NUM")),
+                Some("not_host") => None,
                 Some(word) => Some(DeviceType::from_word(word).ok_or_else(|| {
                     error!(
                         Argument,
@@ -85,7 +86,7 @@ impl Request {
                     )
                 })?),
             };
-            let number = environment::number("ACC_DEVICE_NUM", i32::MAX as usize)?;
+
             return Ok((Wanted::OfType(kind, number.unwrap_or(0)), "ACC_DEVICE_TYPE or ACC_DEVICE_NUM"));
         }
         let wanted = match environment::word("OMP_DEFAULT_DEVICE").filter(|_| model != Some(Model::Acc)) {

@@ -11,9 +11,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use rayon::prelude::*;
+
 use unibin_packager::arguments::{Compile, Packager};
-use unibin_packager::container::{Container, Found};
+use unibin_packager::container::{self, Container};
 use unibin_packager::{Error, compile, input::Input, interrupt, pack};
 
 fn main() -> ExitCode {
@@ -37,7 +37,10 @@ fn run(command: Packager, out: &mut impl Write) -> Result<()> {
         Packager::Compile(arguments) => compile(arguments)?,
         Packager::List { file, json } => list::list(&open(&file)?, json, out)?,
         Packager::Extract { file, output, arch } => extract::extract(&open(&file)?, &output, &arch, out)?,
-        Packager::Verify { file } => verify(&open(&file)?, out)?,
+        Packager::Verify { file } => {
+            let count = container::verify(&open(&file)?.required_bundles()?)?;
+            writeln!(out, "ok: the tables and all {count} images match their hashes")?;
+        }
         Packager::Devices { json } => devices::devices(json, out)?,
     }
     Ok(out.flush()?)
@@ -62,21 +65,6 @@ fn compile(arguments: Compile) -> Result<()> {
         compile::compile(&compile::Options { sources, targets, flags, depfile: arguments.depfile }, &arguments.output)?;
     outcome.warnings.iter().for_each(|warning| eprint!("{warning}"));
     Ok(())
-}
-
-fn verify(container: &Container, out: &mut impl Write) -> Result<()> {
-    let bundles = container.required_bundles()?;
-    let images: Vec<_> =
-        bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |i| (found, i))).collect();
-    let check = |(Found { origin, bundle }, image): &(&Found<'_>, &_)| {
-        Some((origin.to_string(), bundle.stream(image, |_| {}).err()?))
-    };
-    let faults: Vec<_> = images.par_iter().filter_map(check).collect();
-    if let Some(((origin, first), others)) = faults.split_first() {
-        let others = others.iter().map(|(origin, fault)| format!("{origin}: {fault}"));
-        return Err(Error::from(first.clone()).within(origin).details(others).into());
-    }
-    Ok(writeln!(out, "ok: the tables and all {} images match their hashes", images.len())?)
 }
 
 /// JSON leaves some characters that a terminal acts on as they are, so all but printable ASCII is escaped.

@@ -1,6 +1,6 @@
 //! Building one source for one target.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -36,7 +36,12 @@ impl Job<'_> {
         let image = self.file("image");
         let warnings = match self.target {
             Target::Cubin(sm) => self.cubin(*sm, &image)?,
-            Target::Ptx(sm) => self.ptx(*sm, &image)?,
+            Target::Ptx(sm) => match self.tools.nearest_for_clang(*sm) {
+                known if known == *sm => self.ptx(*sm, &image)?,
+                older => {
+                    self.ptx(*sm, &image)? + &format!("warning: clang does not know {sm}, so the PTX is for {older}\n")
+                }
+            },
             Target::Amd(gfx) => self.code_object(gfx, &image)?,
             _ => self.shared_object(&image)?,
         };
@@ -106,6 +111,11 @@ impl Job<'_> {
         let mut clang = Command::new(&self.tools.clang);
         clang.args(["-O3", "-fno-math-errno", "-fvisibility=hidden", "-fno-ident", "-MMD", "-MT", "image", "-MF"]);
         clang.arg(self.file("d")).arg("-isystem").arg(self.scratch.join("include"));
+        clang.arg(
+            [OsStr::new("-ffile-prefix-map="), self.scratch.join("").as_ref(), "=unibin/".as_ref()]
+                .into_iter()
+                .collect::<OsString>(),
+        );
         clang.args(self.source.labels.model.map(|model| match model {
             Model::Omp => "-DUNIBIN_MODEL_OMP",
             Model::Acc => "-DUNIBIN_MODEL_ACC",

@@ -109,8 +109,11 @@ fn is_template(name: &str) -> bool {
     name.starts_with("_Z") && demangled.is_some_and(|text| text.ends_with('>'))
 }
 
-/// The owner, type and body of each note in the file's sections.
-fn notes<'a>(file: &Elf<'a>) -> Result<Vec<(&'a [u8], u32, &'a [u8])>, Error> {
+/// An owner, a type and a body.
+type Note<'a> = (&'a [u8], u32, &'a [u8]);
+
+/// The notes in the file's sections.
+fn notes<'a>(file: &Elf<'a>) -> Result<Vec<Note<'a>>, Error> {
     use object::read::elf::SectionHeader;
     let mut found = Vec::new();
     for section in file.elf_section_table().iter() {

@@ -31,7 +31,8 @@ UNIBIN__INLINE int unibin_thread_id(void) { return 0; }
 UNIBIN__INLINE int unibin_num_threads(void) { return 1; }
 UNIBIN__INLINE void unibin_barrier(void) {}
 
-#define UNIBIN__LAYOUT(type, name) , sizeof(type), __alignof__(type)
+/* Going through a pointer refuses a C++ reference, whose size is not what `sizeof` says. */
+#define UNIBIN__LAYOUT(type, name) , sizeof(*(__typeof__(type) *)0), __alignof__(type)
 #define UNIBIN__FIELD(type, name) __typeof__(type) name;
 #define UNIBIN__ARGUMENT(type, name) unibin__buffer->name
 #define UNIBIN__ONE(type, name) +1
