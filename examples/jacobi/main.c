@@ -4,7 +4,7 @@
 
 UNIBIN_DECLARE_KERNEL(jacobi);
 
-enum { N = 128, CELLS = N * N, MOST_SWEEPS = 10000 };
+enum { N = 48, CELLS = N * N, MOST_SWEEPS = 10000 };
 static const double TOLERANCE = 1e-3;
 static double grids[2][CELLS], serial[2][CELLS];
 

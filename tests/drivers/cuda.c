@@ -106,7 +106,7 @@ static int attribute(int *value, CUdevice_attribute which, int device) {
 
 static int function_attribute(int *value, CUfunction_attribute which, CUfunction function) {
     switch (which) {
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return *value = 1024, SIM_OK;
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return *value = sim_max_threads(function), SIM_OK;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return *value = *sim_shared_limit(function), SIM_OK;
     default: return SIM_INVALID_VALUE;
     }

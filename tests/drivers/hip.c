@@ -105,7 +105,11 @@ bool sim_find_kernel(const void *image, const char *name, struct sim_layout *lay
         if (!is(value(kernel, ".name"), name)) continue;
         const uint8_t *argument = field(kernel, ".args");
         for (unsigned arguments = argument ? next(&argument).value : 0; arguments--; skip(&argument))
-            if (strncmp(value(argument, ".value_kind").text, "hidden_", 7)) layout->sizes[layout->count++] = value(argument, ".size").value;
+            if (strncmp(value(argument, ".value_kind").text, "hidden_", 7)) {
+                layout->offsets[layout->count] = value(argument, ".offset").value;
+                layout->sizes[layout->count++] = value(argument, ".size").value;
+            }
+        layout->max_threads = value(kernel, ".max_flat_workgroup_size").value;
         return true;
     }
     return false;
@@ -172,7 +176,7 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t
     return SIM_CALL(sim_global(current, module, name, (uint64_t *)address, size));
 }
 hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute which, hipFunction_t function) {
-    return SIM_CALL((*value = 1024, !function || which != HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+    return SIM_CALL((*value = sim_max_threads(function), which != HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
 }
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                                  unsigned bz, unsigned shared, hipStream_t stream, void **arguments, void **extra) {

@@ -2,16 +2,13 @@
 #define _GNU_SOURCE
 #include "sim.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum { PAGE = 4096 };
@@ -25,8 +22,8 @@ struct thing {
     struct thing *module; /* of a global or a function */
     char *start;          /* of memory, a global or a module's image */
     size_t size;
-    void *twin; /* a module's library, or a function's trampoline */
-    int descriptor, shared_limit;
+    struct sim_code *code; /* of a module */
+    int shared_limit;
     char name[256];
     struct sim_layout layout;
     unsigned offsets[SIM_MOST_PARAMETERS];
@@ -39,6 +36,7 @@ struct work {
     void *to;
     const void *from;
     size_t size;
+    uint32_t shape[7];
     _Alignas(64) char buffer[];
 };
 
@@ -162,14 +160,24 @@ static void protect(int device, int access) {
         if (thing->kind == MEMORY && thing->device == device) mprotect(thing->start, thing->size, access);
 }
 
+static void run(struct work *work) {
+    size_t count = 0;
+    for (struct thing *thing = things; thing; thing = thing->next) count++;
+    uint64_t allocations[count][2];
+    count = 0;
+    for (struct thing *thing = things; thing; thing = thing->next)
+        if (thing->kind <= GLOBAL && thing->device == work->function->device)
+            allocations[count][0] = (uint64_t)thing->start, allocations[count++][1] = thing->size;
+    sim_code_run(work->function->module->code, work->function->name, work->shape, work->buffer, allocations, count);
+}
+
 static void drain(struct thing *stream) {
     if (!stream->queue) return;
     protect(stream->device, PROT_READ | PROT_WRITE);
     for (struct work *work; (work = stream->queue); free(work)) {
         stream->queue = work->next;
-        if (!work->function) memmove(work->to, work->from, work->size);
-        for (unsigned team = 0; work->function && team < work->size; team++)
-            ((void (*)(void *, unsigned, unsigned))work->function->twin)(work->buffer, team, (unsigned)work->size);
+        if (work->function) run(work);
+        else memmove(work->to, work->from, work->size);
     }
     protect(stream->device, PROT_NONE);
 }
@@ -244,18 +252,15 @@ int sim_load(int device, const void *image, void **handle) {
 
     uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
     for (size_t i = 0; i < length; i++) hash = (hash ^ ((const unsigned char *)image)[i]) * 0x100000001b3;
-    snprintf(path, sizeof path, "%s/%016lx.so", getenv("SIM_TWINS"), hash);
-    int original = open(path, O_RDONLY | O_CLOEXEC);
-    if (original < 0) return misuse(SIM_INVALID_IMAGE, "an image that is not, byte for byte, one that was built");
+    snprintf(path, sizeof path, "%s/%016lx", getenv("SIM_TWINS"), hash);
+    int twin = open(path, O_RDONLY | O_CLOEXEC);
+    struct sim_code *code = sim_code_load(image, twin);
+    if (twin >= 0) close(twin);
+    if (!code) return misuse(SIM_INVALID_IMAGE, "an image that is not, byte for byte, one that was built");
 
-    /* A copy of its own gives each module its own globals. */
     struct thing *module = *handle = add(MODULE, device);
     module->start = (char *)image; /* not copied: the caller must keep it, as for HIP */
-    module->descriptor = memfd_create("twin", MFD_CLOEXEC);
-    while (sendfile(module->descriptor, original, NULL, 1 << 30) > 0) continue;
-    close(original);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", module->descriptor);
-    if (!(module->twin = dlopen(path, RTLD_NOW))) abort();
+    module->code = code;
     sim_log("load device=%d image=%s", device, target);
     return SIM_OK;
 }
@@ -264,54 +269,46 @@ int sim_unload(int device, void *handle) {
     struct thing *module = find(MODULE, device, handle);
     if (!module) return SIM_INVALID_HANDLE;
     drain_device(device);
-    dlclose(module->twin);
-    close(module->descriptor);
+    sim_code_unload(module->code);
     discard(module);
     return SIM_OK;
 }
 
-static void *twin_symbol(struct thing *module, const char *prefix, const char *name) {
-    char symbol[512];
-    snprintf(symbol, sizeof symbol, "%s%s", prefix, name);
-    return dlsym(module->twin, symbol);
-}
-
 int sim_function(int device, void *handle, const char *name, void **result) {
     struct thing *module = find(MODULE, device, handle);
-    struct sim_layout layout = {0};
+    struct sim_layout layout = {.max_threads = 1024};
     if (!module) return SIM_INVALID_HANDLE;
     if (!sim_find_kernel(module->start, name, &layout)) return misuse(SIM_NOT_FOUND, "a kernel that the image lacks");
-    const uint32_t *declared = twin_symbol(module, "__unibin_params_", name);
-    if (!declared || declared[0] != layout.count) return misuse(SIM_INVALID_VALUE, "the number of parameters");
+    uint32_t declared[SIM_MOST_PARAMETERS][2];
+    if (sim_code_parameters(module->code, name, declared) != (int)layout.count) return misuse(SIM_INVALID_VALUE, "the number of parameters");
 
     struct thing *function = *result = add(FUNCTION, device);
     for (unsigned i = 0; i < layout.count; i++) {
-        unsigned size = declared[1 + 2 * i], alignment = declared[2 + 2 * i];
+        unsigned size = declared[i][0], alignment = declared[i][1];
         if (size != layout.sizes[i]) return misuse(SIM_INVALID_VALUE, "the size of a parameter");
         function->offsets[i] = (unsigned)(function->size + alignment - 1) / alignment * alignment;
         function->size = function->offsets[i] + size;
+        if (layout.offsets[i] && layout.offsets[i] != function->offsets[i]) return misuse(SIM_INVALID_VALUE, "the place of a parameter");
     }
     function->module = module;
     function->layout = layout;
     function->shared_limit = 48 << 10;
-    function->twin = twin_symbol(module, "__unibin_entry_", name);
     snprintf(function->name, sizeof function->name, "%s", name);
     return SIM_OK;
 }
 
 int *sim_shared_limit(void *function) { return &((struct thing *)function)->shared_limit; }
 
+int sim_max_threads(void *function) { return (int)((struct thing *)function)->layout.max_threads; }
+
 int sim_global(int device, void *handle, const char *name, uint64_t *address, size_t *size) {
     struct thing *module = find(MODULE, device, handle);
     if (!module) return SIM_INVALID_HANDLE;
     if (!sim_has_global(module->start, name)) return SIM_NOT_FOUND;
-    void *start = twin_symbol(module, "", name), *symbol;
-    if (!start || !dladdr1(start, &(Dl_info){0}, &symbol, RTLD_DL_SYMENT)) abort();
-    *address = (uint64_t)start;
-    *size = ((const Elf64_Sym *)symbol)->st_size;
+    if (!(*address = sim_code_global(module->code, name, size))) abort();
     if (!holder(*address, *size)) {
         struct thing *global = add(GLOBAL, device);
-        global->module = module, global->start = start, global->size = *size;
+        global->module = module, global->start = (char *)*address, global->size = *size;
     }
     return SIM_OK;
 }
@@ -327,13 +324,14 @@ int sim_launch(int device, void *handle, const unsigned shape[6], unsigned share
     struct thing *function = find(FUNCTION, device, handle), *stream = find(STREAM, device, stream_handle);
     if (!function || !stream) return SIM_INVALID_HANDLE;
     uint64_t teams = (uint64_t)shape[0] * shape[1] * shape[2], threads = (uint64_t)shape[3] * shape[4] * shape[5];
-    if (!teams || !threads || threads > 1024 || shape[0] >> 31 || (int)shared > function->shared_limit) return SIM_INVALID_VALUE;
+    if (!teams || !threads || threads > function->layout.max_threads || shape[0] >> 31 || (int)shared > function->shared_limit) return SIM_INVALID_VALUE;
     for (unsigned i = 0; i < function->layout.count; i++)
         if (function->layout.sizes[i] == 8 && is_foreign(device, *(const uint64_t *)arguments[i]))
             return misuse(SIM_ILLEGAL_ADDRESS, "a pointer to the host, or to another device");
 
     struct work *work = enqueue(stream, function->size);
-    *work = (struct work){.function = function, .size = teams};
+    *work = (struct work){.function = function, .shape[6] = shared};
+    memcpy(work->shape, shape, 6 * sizeof *shape);
     for (unsigned i = 0; i < function->layout.count; i++)
         memcpy(work->buffer + function->offsets[i], arguments[i], function->layout.sizes[i]);
     sim_log("launch device=%d kernel=%s grid=%u,%u,%u block=%u,%u,%u shared=%u", device, function->name, shape[0], shape[1],

@@ -1,5 +1,6 @@
 /* What the two simulated drivers share. They read the images that they are given and refuse what a real driver refuses.
- * To compute, they run a twin: a host build of the same source, which the test harness files under the image's hash.
+ * To compute, the CUDA one executes PTX (ptx.c), and the HIP one runs a host build of the same source (twin.c). What stands
+ * in for an image is its twin, which the test harness files under the image's hash.
  *
  * Each is set up by variables that start with SIM_CUDA_ or SIM_HIP_:
  *   DEVICES  a list of architectures          VERSION  what the driver reports
@@ -34,7 +35,8 @@ enum {
 };
 
 struct sim_layout {
-    unsigned count, sizes[SIM_MOST_PARAMETERS];
+    unsigned count, sizes[SIM_MOST_PARAMETERS], max_threads;
+    unsigned offsets[SIM_MOST_PARAMETERS]; /* all 0 if the image does not state them */
 };
 
 /* ---- Each driver defines these ---- */
@@ -46,6 +48,19 @@ extern const char *const sim_hiders[]; /* the *_VISIBLE_DEVICES variables, ended
 int sim_examine(const void *image, const char *device, size_t *length, char target[64]);
 bool sim_find_kernel(const void *image, const char *name, struct sim_layout *layout);
 bool sim_has_global(const void *image, const char *name);
+
+/* ---- ptx.c or twin.c ---- */
+
+struct sim_code;
+/* `twin` is a descriptor, or -1. Gives NULL if a twin is needed and there is none. */
+struct sim_code *sim_code_load(const void *image, int twin);
+void sim_code_unload(struct sim_code *code);
+/* Gives the number of parameters, and the size and alignment of each. */
+int sim_code_parameters(struct sim_code *code, const char *kernel, uint32_t layout[][2]);
+uint64_t sim_code_global(struct sim_code *code, const char *name, size_t *size);
+/* The shape is the grid, the block and the dynamic shared memory. Each allocation is a start and a size. */
+void sim_code_run(struct sim_code *code, const char *kernel, const uint32_t shape[7], const void *arguments,
+                  const uint64_t allocations[][2], size_t count);
 
 /* ---- sim.c ---- */
 
@@ -76,6 +91,7 @@ int sim_function(int device, void *module, const char *name, void **function);
 int sim_global(int device, void *module, const char *name, uint64_t *address, size_t *size);
 /* The dynamic shared memory that a function may have. */
 int *sim_shared_limit(void *function);
+int sim_max_threads(void *function);
 int sim_launch(int device, void *function, const unsigned shape[6], unsigned shared, void *stream, void **arguments);
 
 /* ---- elf.c ---- */

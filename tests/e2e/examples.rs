@@ -31,10 +31,10 @@ fn every_target_is_selected_and_runs_on_both_paths() {
 fn jacobi_copies_its_grids_once_each_way() {
     let ran = example("jacobi", "main").on(&Machine::of("sm_80"), "./app");
     assert_eq!(
-        ran.events("bytes=262144"),
-        ["CUDA copy device=0 to=device bytes=262144", "CUDA copy device=0 to=host bytes=262144"]
+        ran.events("bytes=36864"),
+        ["CUDA copy device=0 to=device bytes=36864", "CUDA copy device=0 to=host bytes=36864"]
     );
-    assert_eq!((ran.events("launch").len(), ran.events("copy").len()), (243, 2 + 2 * 243));
+    assert_eq!((ran.events("launch").len(), ran.events("copy").len()), (229, 2 + 2 * 229));
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn the_program_is_one_file_that_needs_nothing_of_ours_or_a_vendors() {
     assert_eq!(case.sh("readelf -d app | sed -n 's/.*NEEDED.*\\[\\(lib.*\\)]/\\1/p'"), "libm.so.6\nlibc.so.6\n");
     let ran = case.on(&Machine::bare(), "mkdir empty; cp app empty; cd empty; ./app; ./app --offload-model acc");
     let paths: Vec<_> = ran.stdout.lines().map(|line| line.split_once("), ").unwrap().1).collect();
-    assert_eq!((paths, &*ran.stderr), (vec!["omp path, 243 sweeps: correct", "acc path, 243 sweeps: correct"], ""));
+    assert_eq!((paths, &*ran.stderr), (vec!["omp path, 229 sweeps: correct", "acc path, 229 sweeps: correct"], ""));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn device_info_hears_from_every_device() {
 fn on_gpu_follows_the_local_rank_when_asked_to() {
     let case = example("devices", "on-gpu");
     assert!(case.sh("./app").starts_with("ran on the CPU: device 0, CPU"));
-    // The simulated drivers run a host build, so its answer is always the CPU; the hardware test checks the other.
+    assert!(case.on(&Machine::of("sm_80"), "./app").stdout.starts_with("ran on a GPU: device 0"));
     for (setting, number) in
         [("OMPI_COMM_WORLD_LOCAL_RANK=1 SLURM_LOCALID=0", 1), ("MPI_LOCALRANKID=2", 2), ("SLURM_LOCALID=4", 1), ("", 0)]
     {
@@ -112,7 +112,7 @@ fn valgrind_finds_nothing_in_the_c_examples() {
     for case in programs.map(|(folder, program)| example(folder, program)) {
         assert_eq!(case.on(&Machine::of("cpu"), &format!("{valgrind} --fair-sched=yes ./app")).stderr, "");
     }
-    example("saxpy", "main").on(&Machine::of("sm_80"), &format!("{valgrind} ./app"));
+    example("saxpy", "main").on(&Machine::of(GFX90A), &format!("{valgrind} ./app"));
 }
 
 #[test]

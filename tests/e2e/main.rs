@@ -3,6 +3,7 @@
 
 mod build_systems;
 mod compile;
+mod device_code;
 mod devices;
 mod examples;
 mod golden;

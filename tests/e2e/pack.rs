@@ -139,8 +139,10 @@ fn labels_add_what_an_image_cannot_say() {
 fn ptx_saved_on_windows_is_kept_as_it_is_and_still_loads() {
     let case = Case::new();
     case.kernels("k.o", &crate::named("k", 5, "compute_80,x86-64"));
-    case.sh("packager extract k.o -o x; sed 's/$/\\r/' x/*.ptx >plain; cp x/*.so twin; printf '\\xef\\xbb\\xbf' | cat - plain >'My K.PTX'
-        linker-wrapper cc $P/by_name.c 'My K.PTX' -o app; packager extract app -o y; cmp y/* 'My K.PTX'");
-    case.twin("plain", "twin");
+    case.sh(
+        "packager extract k.o -o x; sed 's/$/\\r/' x/*.ptx >plain;  printf '\\xef\\xbb\\xbf' | cat - plain >'My K.PTX'
+        linker-wrapper cc $P/by_name.c 'My K.PTX' -o app; packager extract app -o y; cmp y/* 'My K.PTX'",
+    );
+
     assert_eq!(case.passes(&Machine::of("sm_86"), "./app k").stdout, "5");
 }

@@ -46,6 +46,15 @@ fn every_feature_of_the_kernel_header_works() {
 }
 
 #[test]
+fn the_examples_kernels_work_at_awkward_sizes() {
+    let case = app("$P/features_main.c", &format!("$ROOT/examples/{{saxpy,jacobi,devices}}/kernels.c --arch {FEW}"));
+    for machine in ["", "sm_80", GFX90A].map(Machine::of) {
+        case.passes(&machine, "./app examples --offload-model=omp");
+        case.passes(&machine, "./app examples --offload-model=acc");
+    }
+}
+
+#[test]
 fn kernels_built_by_nvcc_and_by_clangs_hip_mode_launch() {
     let case = Case::new();
     let nvcc = tool("cuda13/nvidia/cu13/bin/nvcc").display().to_string();
@@ -54,7 +63,8 @@ fn kernels_built_by_nvcc_and_by_clangs_hip_mode_launch() {
         clang-19 -O2 -x hip --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -c $P/vendor.cu -o k.hsaco
         cc $W -x c -DTWIN -shared -fPIC $P/vendor.cu -o twin.so; linker-wrapper cc $W $P/vendor.c k.cubin k.ptx k.hsaco -o app"
     ));
-    ["k.cubin", "k.ptx", "k.hsaco"].iter().for_each(|image| case.twin(image, "twin.so"));
+    case.twin("k.cubin", "k.ptx");
+    case.twin("k.hsaco", "twin.so");
     assert_eq!(case.listed("app", "images", "convention"), "vendor vendor vendor");
     assert_eq!(case.listed("app", "entries", "weak"), "true false", "a template, and a global");
     for device in ["sm_80", "sm_90", GFX90A] {

@@ -10,6 +10,14 @@ UNIBIN_KERNEL(visit, (int64_t, n), (int *, flat), (int *, nested)) {
     }
 }
 
+/* `n` is 2^32, which as a 32-bit number would be 0. */
+UNIBIN_KERNEL(long_loop, (int64_t, n), (int *, count)) {
+    UNIBIN_FOR(i, n) {
+        if (i >= 3) break;
+        unibin_atomic_add(count, (int)sizeof i);
+    }
+}
+
 UNIBIN_KERNEL(parameters, (bool, flag), (signed char, small), (short, medium), (struct mixed, mixed), (float, part), (int64_t, large), (double *, out)) {
     UNIBIN_FOR(i, 1) out[i] = flag + small + medium + mixed.tag + mixed.weights[2] + part + (double)large;
 }

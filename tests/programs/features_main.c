@@ -1,4 +1,5 @@
-/* Runs each kernel of features.c on the default device, at awkward sizes and geometries, on the path that is chosen. */
+/* Runs each kernel of features.c on the default device, at awkward sizes and geometries, on the path that is chosen.
+ * With the argument `examples`, it runs the kernels of the examples instead. */
 #include <math.h>
 #include <stdbool.h>
 #include <unibin/acc.h>
@@ -41,6 +42,37 @@ static void reductions(int64_t n) {
     CHECK(out.i) CHECK(out.u) CHECK(out.l) CHECK(out.ul) CHECK(out.f) CHECK(out.d)
 }
 
+static void long_loop(void) {
+    int64_t n = 1ll << 32;
+    int count = 0;
+    launch("long_loop", n, UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_INOUT(&count, 1)));
+    EXPECT(count == 3 * 8);
+}
+
+/* Each array has one item more than the kernel is told of, which must stay as it is. */
+static void examples(int64_t n) {
+    static float x[MOST + 1], y[MOST + 1];
+    static int steps[MOST + 1];
+    float a = 2;
+    int64_t first = 1;
+    for (int i = 0; i <= n; i++) x[i] = (float)i, y[i] = 1, steps[i] = -1;
+    launch("saxpy", n, UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_VALUE(a), UNIBIN_IN(x, n), UNIBIN_INOUT(y, n + 1)));
+    launch("collatz", n, UNIBIN_ARGS(UNIBIN_VALUE(first), UNIBIN_VALUE(n), UNIBIN_INOUT(steps, n + 1)));
+    for (int i = 0; i <= n; i++) EXPECT(y[i] == (i < n ? 2 * i + 1 : 1));
+    for (int i = 1; i < n; i += 2) EXPECT(steps[i] == steps[i / 2] + 1); /* an even number halves */
+    EXPECT(steps[n] == -1 && (n < 27 || steps[26] == 111));
+
+    enum { WIDEST = 257 + 2 };
+    static double old[WIDEST * WIDEST], next[WIDEST * WIDEST];
+    int64_t side = n + 2, cells = side * side;
+    double change = 0;
+    if (side > WIDEST) return;
+    for (int i = 0; i < cells; i++) old[i] = (double)(i / side * (i / side)), next[i] = -1;
+    launch("jacobi", cells, UNIBIN_ARGS(UNIBIN_VALUE(side), UNIBIN_IN(old, cells), UNIBIN_INOUT(next, cells), UNIBIN_INOUT(&change, 1)));
+    for (int i = 0; i < cells; i++) EXPECT(next[i] == (i / side % (side - 1) && i % side % (side - 1) ? old[i] + 0.5 : -1));
+    EXPECT(change == (n ? 0.5 : 0));
+}
+
 static void parameters(void) {
     bool flag = true;
     signed char small = -2;
@@ -72,9 +104,11 @@ int main(int argc, char **argv) {
     OK(unibin_init_args(&argc, argv));
     for (size_t g = 0; g < sizeof geometries / sizeof *geometries; g++) {
         teams = geometries[g][0], threads = geometries[g][1];
-        for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) loops(sizes[s]), reductions(sizes[s]);
+        for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) argc > 1 ? examples(sizes[s]) : (loops(sizes[s]), reductions(sizes[s]));
     }
+    if (argc > 1) return PASSED;
     teams = threads = 0;
+    long_loop();
     parameters();
     maths(0.625, -0.25);
     maths(0.03125, 3);

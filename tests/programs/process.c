@@ -147,7 +147,8 @@ static int exercise(int device) {
     }
     if (TRY(unibin_stream_create(device, &stream))) {
         (void)TRY(unibin_launch_grid(device, K(nothing), &(unibin_grid){{1}, {1}, 60 << 10, stream}, NULL, 0));
-        if (!TRY(unibin_stream_destroy(device, stream))) OK(unibin_stream_wait(device, stream));
+        (void)TRY(unibin_stream_wait(device, stream));
+        (void)TRY(unibin_stream_destroy(device, stream));
     }
     if (device < unibin_omp_get_num_devices())
         EXPECT(!unibin_omp_target_is_present(items, device) && !unibin_omp_target_is_present(&number, device));

@@ -1,4 +1,4 @@
-// A kernel as CUDA and HIP programmers write them, with no kernel.h. With -DTWIN, its stand-in for the simulated drivers.
+// A kernel as CUDA and HIP programmers write them, with no kernel.h. With -DTWIN, its stand-in for the simulated HIP runtime.
 #ifdef TWIN
 #include <unibin/kernel.h>
 UNIBIN_GLOBAL int bias = 1;

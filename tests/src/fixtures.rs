@@ -46,21 +46,34 @@ pub(crate) fn cache() -> &'static Path {
     &FOLDER
 }
 
+fn build_release(packages: &[&str]) {
+    let mut cargo = Command::new(env!("CARGO"));
+    // Cargo's own settings for the running test would make build scripts run again.
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
+        cargo.env_remove(name);
+    }
+    run(cargo
+        .args(["build", "--release", "--locked"])
+        .args(packages.iter().flat_map(|name| ["-p", name]))
+        .current_dir(root()));
+}
+
 /// The SDK, installed from a release build, since that is what users run.
 pub fn sdk() -> &'static Path {
     static SDK: LazyLock<PathBuf> = LazyLock::new(|| {
-        let build = ["build", "--release", "--locked", "-p", "unibin-packager", "-p", "unibin-linker-wrapper"];
-        let mut cargo = Command::new(env!("CARGO"));
-        // Cargo's own settings for the running test would make build scripts run again.
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
-            cargo.env_remove(name);
-        }
-        run(cargo.args(build).current_dir(root()));
+        build_release(&["unibin-packager", "unibin-linker-wrapper"]);
         let sdk = cache().join("sdk");
         run(Command::new(root().join("target/release/linker-wrapper")).arg("--install-sdk").arg(&sdk));
         sdk
     });
     &SDK
+}
+
+pub(crate) fn ptx_simulator() -> PathBuf {
+    cached("the simulator of PTX", "so", |library| {
+        build_release(&["unibin-ptx-simulator"]);
+        fs::copy(root().join("target/release/libunibin_ptx_simulator.so"), library).unwrap();
+    })
 }
 
 /// Builds something under `key` the first time that it is asked for, and gives its path.
@@ -75,36 +88,48 @@ pub(crate) fn cached(key: &str, extension: &str, build: impl FnOnce(&Path)) -> P
     slot.get_or_init(make).clone()
 }
 
+/// Puts a script in front of each ptxas, which keeps the PTX that a cubin is made of under the cubin's SHA-256.
+const KEEP_PTX: &str = r#"for version in cu11 cu12; do
+        real=~/.local/share/unibin/$version/nvidia/cuda_nvcc; mkdir -p $version/bin; ln -s "$real/nvvm" $version
+        echo '#!/bin/sh
+        "'$real'/bin/ptxas" "$@" && { [ $# = 1 ] || cp "$2" $(sha256sum <"$4" | cut -c-64); }' >$version/bin/ptxas
+    done; chmod +x */bin/ptxas; export UNIBIN_PTXAS=cu11/bin/ptxas:cu12/bin/ptxas"#;
+
 /// The object that `packager compile ARGUMENTS` makes. The simulated drivers can run each GPU image in it.
 pub fn kernels(arguments: &str) -> PathBuf {
     cached(arguments, "o", |object| {
         let case = Case::new();
         // clang 19 warns that generic targets are new.
         let flags = if arguments.contains("-generic") { "" } else { "$W" };
-        case.sh(&format!("packager compile -o k.o {arguments} -- {flags}"));
-        if case.listed("k.o", "images", "target").split(' ').any(|target| target == "x86-64") {
-            case.sh("cp k.o twins.o");
-        } else {
+        case.sh(&format!("{KEEP_PTX}; packager compile -o k.o {arguments} -- {flags}; cp k.o twins.o"));
+        if arguments.contains("gfx")
+            && !case.listed("k.o", "images", "target").split(' ').any(|target| target == "x86-64")
+        {
             case.sh(&format!("packager compile -o twins.o {arguments} --arch x86-64"));
         }
         let (files, list) = (case.sh("packager extract twins.o -o images"), case.list("twins.o"));
         let images = || list["images"].as_array().unwrap().iter().zip(files.lines());
-        for (image, file) in images().filter(|(image, _)| image["kind"] != "host") {
+        for (image, file) in images() {
             let same_module =
                 |other: &serde_json::Value| ["module", "model"].iter().all(|key| other[key] == image[key]);
-            let (_, twin) = images().find(|(other, _)| other["target"] == "x86-64" && same_module(other)).unwrap();
-            case.twin(file, twin);
+            let host_build =
+                || images().find(|(other, _)| other["target"] == "x86-64" && same_module(other)).unwrap().1;
+            match image["kind"].as_str() {
+                Some("cubin") => case.twin(file, image["sha256"].as_str().unwrap()),
+                Some("hsaco") => case.twin(file, host_build()),
+                _ => {}
+            }
         }
         fs::copy(case.path("k.o"), object).unwrap();
     })
 }
 
 impl Case {
-    /// Tells the simulated drivers to run the host image `twin` in place of the GPU image `image`.
+    /// Tells the simulated drivers what to run in place of `image`: PTX for a cubin, a host image for AMD code.
     pub fn twin(&self, image: &str, twin: &str) {
         let draft = tempfile::NamedTempFile::new_in(cache()).unwrap();
         fs::write(&draft, self.read(twin)).unwrap();
-        draft.persist(cache().join(format!("twins/{:016x}.so", fnv(&self.read(image))))).unwrap();
+        draft.persist(cache().join(format!("twins/{:016x}", fnv(&self.read(image))))).unwrap();
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::fixtures::{cache, cached, run};
+use crate::fixtures::{cache, cached, ptx_simulator, run};
 use crate::{root, tool};
 
 /// The variables that give a command its devices.
@@ -47,23 +47,21 @@ impl Machine {
 
     /// The simulated CUDA driver, with a macro defined unless that is empty.
     pub fn cuda_driver(define: &str) -> PathBuf {
-        driver("cuda.c", tool("cuda12/nvidia/cuda_runtime/include"), define)
+        let headers = format!("-isystem{}", tool("cuda12/nvidia/cuda_runtime/include").display());
+        driver(&["cuda.c", "ptx.c", &headers, &ptx_simulator().to_string_lossy()], define)
     }
 
     /// The simulated HIP runtime, as version 5 or 6.
     pub fn hip_driver(version: u32) -> PathBuf {
-        driver("hip.c", "/usr/include".into(), if version == 5 { "" } else { "SIM_HIP_6" })
+        driver(&["hip.c", "twin.c"], if version == 5 { "" } else { "SIM_HIP_6" })
     }
 }
 
-fn driver(source: &str, headers: PathBuf, define: &str) -> PathBuf {
-    cached(&format!("{source} {headers:?} {define}"), "so", |library| {
+fn driver(own: &[&str], define: &str) -> PathBuf {
+    cached(&format!("{own:?} {define}"), "so", |library| {
         let mut cc = Command::new("cc");
         cc.args(["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden", "-shared", "-fPIC"]);
-        cc.args((!define.is_empty()).then(|| format!("-D{define}")));
-        if !headers.starts_with("/usr/include") {
-            cc.arg("-isystem").arg(headers);
-        }
-        run(cc.args(["sim.c", "elf.c", source, "-o"]).arg(library).current_dir(root().join("tests/drivers")));
+        cc.args((!define.is_empty()).then(|| format!("-D{define}"))).args(["sim.c", "elf.c"]).args(own);
+        run(cc.arg("-o").arg(library).current_dir(root().join("tests/drivers")));
     })
 }

@@ -1,0 +1,11 @@
+/* Runs the kernel of faulty.c that its argument names, as 2 teams of 64 threads. Each leaves 128 if it is right. */
+#include "check.h"
+
+int main(int argc, char **argv) {
+    const unibin_kernel *kernel;
+    int out[2] = {0};
+    OK(unibin_init_args(&argc, argv) || unibin_find_kernel(argv[1], &kernel));
+    OK(unibin_launch_grid(UNIBIN_DEFAULT, kernel, &(unibin_grid){.grid = {2}, .block = {64}}, UNIBIN_ARGS(UNIBIN_INOUT(out, 2))));
+    EXPECT(out[0] == 128);
+    return PASSED;
+}
