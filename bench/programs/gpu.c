@@ -6,8 +6,10 @@
 #include "timing.h"
 
 #define NAME_OF(function) #function
-#define DRIVER(function, ...) EXPECT(((__typeof__(function) *)dlsym(library, NAME_OF(function)))(__VA_ARGS__) == CUDA_SUCCESS)
-#define BIND(variable, function) __typeof__(function) *variable = (__typeof__(function) *)dlsym(library, NAME_OF(function))
+#define DRIVER(function, ...) \
+    EXPECT(((__typeof__(function) *)dlsym(library, NAME_OF(function)))(__VA_ARGS__) == CUDA_SUCCESS)
+#define BIND(variable, function) \
+    __typeof__(function) *variable = (__typeof__(function) *)dlsym(library, NAME_OF(function))
 
 static void show(const char *what, double ours, double bare) {
     printf("%-22s %9.2f us, bare driver %9.2f us, ratio %.3f\n", what, ours * 1e6, bare * 1e6, ours / bare);
@@ -17,7 +19,8 @@ int main(void) {
     static char host[64 << 20];
     int device;
     void *memory, *library = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!library || unibin_find_device(UNIBIN_TYPE_NVIDIA, 0, &device)) return puts("not measured: there is no NVIDIA GPU"), 0;
+    if (!library || unibin_find_device(UNIBIN_TYPE_NVIDIA, 0, &device))
+        return puts("not measured: there is no NVIDIA GPU"), 0;
     OK(unibin_allocate(device, sizeof host, &memory));
 
     CUcontext context;
@@ -26,7 +29,8 @@ int main(void) {
     CUstream stream;
     DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
     DRIVER(cuCtxSetCurrent, context);
-    DRIVER(cuModuleLoadData, &module, ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry nothing() { ret; }");
+    DRIVER(cuModuleLoadData, &module,
+           ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry nothing() { ret; }");
     DRIVER(cuModuleGetFunction, &function, module, "nothing");
     DRIVER(cuStreamCreate, &stream, 0);
     BIND(launch, cuLaunchKernel);
@@ -40,9 +44,12 @@ int main(void) {
     show("launch and wait", ours, bare);
     for (size_t size = 4096; size <= sizeof host; size *= 16384) {
         int batch = size > 4096 ? 2 : 1000;
-        TIME(ours, batch, OK(unibin_copy(device, memory, UNIBIN_HOST, host, size) || unibin_copy(UNIBIN_HOST, host, device, memory, size)))
-        TIME(bare, batch, EXPECT(!copy_in((CUdeviceptr)memory, host, size, stream) && !wait(stream) &&
-                                 !copy_out(host, (CUdeviceptr)memory, size, stream) && !wait(stream)))
+        TIME(ours, batch,
+             OK(unibin_copy(device, memory, UNIBIN_HOST, host, size) ||
+                unibin_copy(UNIBIN_HOST, host, device, memory, size)))
+        TIME(bare, batch,
+             EXPECT(!copy_in((CUdeviceptr)memory, host, size, stream) && !wait(stream) &&
+                    !copy_out(host, (CUdeviceptr)memory, size, stream) && !wait(stream)))
         show(size > 4096 ? "64 MiB in and out" : "4 KiB in and out", ours, bare);
     }
 }

@@ -31,7 +31,8 @@ static void saxpy(int64_t n, float a, const float *x, float *y) {
 
 static double jacobi(int64_t n, const double *old, double *next) {
     double change = 0;
-    UNIBIN_CHECK(UNIBIN_LAUNCH(jacobi, n * n, UNIBIN_VALUE(n), UNIBIN_IN(old, n * n), UNIBIN_INOUT(next, n * n), UNIBIN_INOUT(&change, 1)));
+    UNIBIN_CHECK(UNIBIN_LAUNCH(jacobi, n * n, UNIBIN_VALUE(n), UNIBIN_IN(old, n * n), UNIBIN_INOUT(next, n * n),
+                               UNIBIN_INOUT(&change, 1)));
     return change;
 }
 #endif
@@ -40,7 +41,8 @@ int main(int argc, char **argv) {
     int64_t n = atol(argv[argc - 1]), cells = argv[1][0] == 's' ? n : n * n;
     int batch = (int)(40000000 / cells) + 1;
     double best, check = 0, *grids[2];
-    for (int side = 0; side < 2; side++) grids[side] = aligned_alloc(4096, ((size_t)cells * sizeof(double) + 4095) / 4096 * 4096);
+    for (int side = 0; side < 2; side++)
+        grids[side] = aligned_alloc(4096, ((size_t)cells * sizeof(double) + 4095) / 4096 * 4096);
     if (argv[1][0] == 's') {
         float *x = (float *)grids[0], *y = (float *)grids[1];
         for (int64_t i = 0; i < n; i++) x[i] = y[i] = 1;

@@ -18,9 +18,9 @@ struct share {
 
 static void *compute(void *argument) {
     struct share *share = argument;
-    UNIBIN_CHECK(unibin_launch(share->device, UNIBIN_KERNEL_OF(collatz), (uint64_t)share->count,
-                               UNIBIN_ARGS(UNIBIN_VALUE(share->first), UNIBIN_VALUE(share->count),
-                                           UNIBIN_OUT(share->results, share->count))));
+    UNIBIN_CHECK(unibin_launch(
+        share->device, UNIBIN_KERNEL_OF(collatz), (uint64_t)share->count,
+        UNIBIN_ARGS(UNIBIN_VALUE(share->first), UNIBIN_VALUE(share->count), UNIBIN_OUT(share->results, share->count))));
     return NULL;
 }
 
@@ -64,7 +64,8 @@ int main(int argc, char **argv) {
         unibin_device_info info;
         pthread_join(shares[device].thread, NULL);
         UNIBIN_CHECK(unibin_get_device_info(device, &info));
-        printf("device %d, %s (%s): %ld iterations\n", device, info.name, info.architecture, (long)shares[device].count);
+        printf("device %d, %s (%s): %ld iterations\n", device, info.name, info.architecture,
+               (long)shares[device].count);
     }
 
     for (int i = 0; i < N; i++) {

@@ -18,11 +18,13 @@ int main(int argc, char **argv) {
     const unibin_kernel *kernel = UNIBIN_KERNEL_OF(introduce);
     for (int device = 0; device <= usable; device++) {
         unibin_arg arg = UNIBIN_OUT(facts[device], 5);
-        if (model == UNIBIN_OMP) UNIBIN_CHECK(unibin_omp_target(device, kernel, &(unibin_omp_clauses){.nowait = 1}, &arg, 1));
+        if (model == UNIBIN_OMP)
+            UNIBIN_CHECK(unibin_omp_target(device, kernel, &(unibin_omp_clauses){.nowait = 1}, &arg, 1));
         else UNIBIN_CHECK(unibin_acc_parallel(device, 0, kernel, NULL, &arg, 1));
     }
     for (int device = 0; device <= usable; device++)
-        UNIBIN_CHECK(model == UNIBIN_OMP ? unibin_omp_taskwait() : unibin_acc_wait_queues(device, UNIBIN_ACC_SYNC, NULL, 0));
+        UNIBIN_CHECK(model == UNIBIN_OMP ? unibin_omp_taskwait()
+                                         : unibin_acc_wait_queues(device, UNIBIN_ACC_SYNC, NULL, 0));
 
     for (int device = 0; device <= usable; device++) {
         unibin_device_info info;

@@ -5,8 +5,8 @@
  *     UNIBIN_CHECK(UNIBIN_LAUNCH(saxpy, n, UNIBIN_VALUE(n), UNIBIN_VALUE(a), UNIBIN_IN(x, n), UNIBIN_INOUT(y, n)));
  *
  * The calls here are portable: they take whichever code path the user has chosen. unibin/omp.h and unibin/acc.h have
- * what is particular to each. Any thread may call anything, from constructors and atexit handlers too. A GPU driver shuts
- * down in an exit handler of its own, so call unibin_init() before registering one that uses a GPU.
+ * what is particular to each. Any thread may call anything, from constructors and atexit handlers too. A GPU driver
+ * shuts down in an exit handler of its own, so call unibin_init() before registering one that uses a GPU.
  */
 #ifndef UNIBIN_H
 #define UNIBIN_H
@@ -116,12 +116,12 @@ typedef struct unibin_arg {
     uint32_t flags; /* 0 allocates, or releases, and copies nothing */
 } unibin_arg;
 
-#define UNIBIN_MAP_TO 0x01u         /* copy to the device when the data becomes present */
-#define UNIBIN_MAP_FROM 0x02u       /* copy back when it stops being present */
-#define UNIBIN_MAP_ALWAYS 0x04u     /* copy whether or not it does */
-#define UNIBIN_MAP_DELETE 0x08u     /* when unmapping, drop every dynamic reference: `delete`, or `finalize` */
-#define UNIBIN_MAP_PRESENT 0x10u    /* it is an error if the data is absent */
-#define UNIBIN_MAP_IF_PRESENT 0x20u /* when updating or unmapping, it is no error if the data is absent */
+#define UNIBIN_MAP_TO 0x01u             /* copy to the device when the data becomes present */
+#define UNIBIN_MAP_FROM 0x02u           /* copy back when it stops being present */
+#define UNIBIN_MAP_ALWAYS 0x04u         /* copy whether or not it does */
+#define UNIBIN_MAP_DELETE 0x08u         /* when unmapping, drop every dynamic reference: `delete`, or `finalize` */
+#define UNIBIN_MAP_PRESENT 0x10u        /* it is an error if the data is absent */
+#define UNIBIN_MAP_IF_PRESENT 0x20u     /* when updating or unmapping, it is no error if the data is absent */
 #define UNIBIN_ARG_VALUE 0x40u          /* alone: the bytes at the address are the argument */
 #define UNIBIN_ARG_DEVICE_POINTER 0x80u /* alone: the address is the device's already */
 
@@ -147,7 +147,8 @@ static inline unibin_arg unibin_make_arg(const void *address, size_t size, uint3
 #define UNIBIN_ARGS(...) std::initializer_list<unibin_arg>{__VA_ARGS__}.begin(), sizeof(unibin__counted({__VA_ARGS__}))
 extern "C++" template <size_t N> char (&unibin__counted(const unibin_arg (&)[N]))[N];
 #else
-#define UNIBIN_ARGS(...) (const unibin_arg[]){__VA_ARGS__}, sizeof((const unibin_arg[]){__VA_ARGS__}) / sizeof(unibin_arg)
+#define UNIBIN_ARGS(...) \
+    (const unibin_arg[]){__VA_ARGS__}, sizeof((const unibin_arg[]){__VA_ARGS__}) / sizeof(unibin_arg)
 #endif
 
 /* Add a reference to each item, drop one, and copy each in the one direction that it names. Part of a mapped array may
@@ -184,7 +185,8 @@ typedef struct unibin_kernel unibin_kernel;
 #define UNIBIN_KERNEL_OF(name) (&unibin_kernel_##name)
 
 /* Runs a kernel to its end. `trip_count`, the number of iterations of its loop, sizes the launch; 0 is unknown. */
-unibin_status unibin_launch(int device, const unibin_kernel *kernel, uint64_t trip_count, const unibin_arg *args, size_t count);
+unibin_status unibin_launch(int device, const unibin_kernel *kernel, uint64_t trip_count, const unibin_arg *args,
+                            size_t count);
 
 #define UNIBIN_LAUNCH(name, trip_count, ...) \
     unibin_launch(UNIBIN_DEFAULT, UNIBIN_KERNEL_OF(name), trip_count, UNIBIN_ARGS(__VA_ARGS__))
@@ -199,7 +201,8 @@ typedef struct unibin_grid {
     void *stream;
 } unibin_grid;
 
-unibin_status unibin_launch_grid(int device, const unibin_kernel *kernel, const unibin_grid *grid, const unibin_arg *args, size_t count);
+unibin_status unibin_launch_grid(int device, const unibin_kernel *kernel, const unibin_grid *grid,
+                                 const unibin_arg *args, size_t count);
 
 /* Streams, for programs that link no vendor library. A CPU's only stream is NULL. Destroying one waits for it. */
 unibin_status unibin_stream_create(int device, void **stream);
@@ -209,8 +212,10 @@ unibin_status unibin_stream_destroy(int device, void *stream);
 /* These look up NAME or MODULE:NAME in the file that holds the address `near`, then in the executable and each library.
  * The forms without `_near` start in the caller's own file. */
 unibin_status unibin_find_kernel_near(const void *near, const char *name, const unibin_kernel **kernel);
-unibin_status unibin_read_global_near(const void *near, int device, const char *name, size_t offset, void *to, size_t size);
-unibin_status unibin_write_global_near(const void *near, int device, const char *name, size_t offset, const void *from, size_t size);
+unibin_status unibin_read_global_near(const void *near, int device, const char *name, size_t offset, void *to,
+                                      size_t size);
+unibin_status unibin_write_global_near(const void *near, int device, const char *name, size_t offset, const void *from,
+                                       size_t size);
 
 static inline unibin_status unibin_find_kernel(const char *name, const unibin_kernel **kernel) {
     return unibin_find_kernel_near(__func__, name, kernel);
@@ -218,7 +223,8 @@ static inline unibin_status unibin_find_kernel(const char *name, const unibin_ke
 static inline unibin_status unibin_read_global(int device, const char *name, size_t offset, void *to, size_t size) {
     return unibin_read_global_near(__func__, device, name, offset, to, size);
 }
-static inline unibin_status unibin_write_global(int device, const char *name, size_t offset, const void *from, size_t size) {
+static inline unibin_status unibin_write_global(int device, const char *name, size_t offset, const void *from,
+                                                size_t size) {
     return unibin_write_global_near(__func__, device, name, offset, from, size);
 }
 

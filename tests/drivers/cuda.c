@@ -59,7 +59,9 @@ static bool find_in_ptx(const char *text, const char *name, struct sim_layout *l
     if (!(text = strstr(text, heading))) return false;
     for (const char *end = strchr(text, ')'); (text = strstr(text + 1, ".param ")) && text < end;) {
         unsigned bits, count = 1;
-        if (sscanf(text, ".param .align %*u .b%u %*[^[][%u]", &bits, &count) != 2 && sscanf(text, ".param .%*c%u", &bits) != 1) abort();
+        if (sscanf(text, ".param .align %*u .b%u %*[^[][%u]", &bits, &count) != 2 &&
+            sscanf(text, ".param .%*c%u", &bits) != 1)
+            abort();
         layout->sizes[layout->count++] = bits / 8 * count;
     }
     return true;
@@ -73,7 +75,8 @@ bool sim_find_kernel(const void *image, const char *name, struct sim_layout *lay
     if (!section) return false;
     const uint8_t *record = (const uint8_t *)image + section->sh_offset, *end = record + section->sh_size;
     for (; record < end; record += 4 + (record[0] == 4 ? record[2] | record[3] << 8 : 0))
-        if (record[1] == 0x17) layout->sizes[record[8]] = (unsigned)(record[14] | record[15] << 8) >> 2, layout->count++;
+        if (record[1] == 0x17)
+            layout->sizes[record[8]] = (unsigned)(record[14] | record[15] << 8) >> 2, layout->count++;
     return true;
 }
 
@@ -114,12 +117,16 @@ static int function_attribute(int *value, CUfunction_attribute which, CUfunction
 
 /* ---- The interface ---- */
 
-CUresult cuGetErrorName(CUresult code, const char **name) { return (*name = sim_error_name(code)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+CUresult cuGetErrorName(CUresult code, const char **name) {
+    return (*name = sim_error_name(code)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
 CUresult cuInit(unsigned flags) { return SIM_CALL(sim_init(flags)); }
 CUresult cuDriverGetVersion(int *version) { return SIM_CALL((*version = driver_version(), 0)); }
 CUresult cuDeviceGetCount(int *count) { return SIM_CALL(sim_check(0) ?: (*count = sim_device_count, 0)); }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) { return SIM_CALL(sim_check(ordinal) ?: (*device = ordinal, 0)); }
-CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { return SIM_CALL(sim_check(device) ?: (*bytes = SIM_MEMORY, 0)); }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+    return SIM_CALL(sim_check(device) ?: (*bytes = SIM_MEMORY, 0));
+}
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
     return SIM_CALL(sim_check(device) ?: (snprintf(name, (size_t)room, "Simulated NVIDIA"), 0));
 }
@@ -127,14 +134,20 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
     return SIM_CALL(sim_check(device) ?: attribute(value, which, device));
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    return SIM_CALL(sim_check(device) ?: (sim_log("context device=%d", device), retained[device] = true, *context = (CUcontext)&retained[device], 0));
+    return SIM_CALL(sim_check(device)
+                        ?: (sim_log("context device=%d", device), retained[device] = true,
+                            *context = (CUcontext)&retained[device], 0));
 }
 CUresult cuCtxPushCurrent(CUcontext context) { return SIM_CALL(push(context)); }
 CUresult cuCtxPopCurrent(CUcontext *context) {
     return SIM_CALL(sim_check(current()) ?: (*context = (CUcontext)&retained[stack[--depth]], 0));
 }
-CUresult cuCtxGetCurrent(CUcontext *context) { return SIM_CALL((*context = depth ? (CUcontext)&retained[current()] : NULL, 0)); }
-CUresult cuMemAlloc(CUdeviceptr *address, size_t size) { return SIM_CALL(sim_allocate(current(), size, (uint64_t *)address)); }
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    return SIM_CALL((*context = depth ? (CUcontext)&retained[current()] : NULL, 0));
+}
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    return SIM_CALL(sim_allocate(current(), size, (uint64_t *)address));
+}
 CUresult cuMemFree(CUdeviceptr address) { return SIM_CALL(sim_free(current(), address)); }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     return SIM_CALL(sim_copy(current(), to, true, (uint64_t)from, false, size, stream));
@@ -145,14 +158,18 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream str
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     return SIM_CALL(sim_copy(current(), to, true, from, true, size, stream));
 }
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return SIM_CALL(flags > 1 ? SIM_INVALID_VALUE : sim_create_stream(current(), (void **)stream)); }
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    return SIM_CALL(flags > 1 ? SIM_INVALID_VALUE : sim_create_stream(current(), (void **)stream));
+}
 /* As on a real device, a wait that reports an error has waited all the same. */
 CUresult cuStreamSynchronize(CUstream stream) {
     int injected = sim_enter(__func__), waited = sim_wait(current(), stream, false);
     return sim_leave(injected ?: waited);
 }
 CUresult cuStreamDestroy(CUstream stream) { return SIM_CALL(sim_wait(current(), stream, true)); }
-CUresult cuModuleLoadData(CUmodule *module, const void *image) { return SIM_CALL(sim_load(current(), image, (void **)module)); }
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    return SIM_CALL(sim_load(current(), image, (void **)module));
+}
 CUresult cuModuleUnload(CUmodule module) { return SIM_CALL(sim_unload(current(), module)); }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     return SIM_CALL(sim_function(current(), module, name, (void **)function));
@@ -168,8 +185,10 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
     return SIM_CALL(allowed ? (*sim_shared_limit(function) = value, SIM_OK) : SIM_INVALID_VALUE);
 }
 #ifndef SIM_LACKS_A_FUNCTION
-CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                        unsigned shared, CUstream stream, void **arguments, void **extra) {
-    return SIM_CALL(extra ? SIM_INVALID_VALUE : sim_launch(current(), function, (unsigned[]){gx, gy, gz, bx, by, bz}, shared, stream, arguments));
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                        unsigned bz, unsigned shared, CUstream stream, void **arguments, void **extra) {
+    return SIM_CALL(
+        extra ? SIM_INVALID_VALUE
+              : sim_launch(current(), function, (unsigned[]){gx, gy, gz, bx, by, bz}, shared, stream, arguments));
 }
 #endif

@@ -3,7 +3,9 @@
 
 #include "sim.h"
 
-static const Elf64_Shdr *sections(const Elf64_Ehdr *elf) { return (const Elf64_Shdr *)((const char *)elf + elf->e_shoff); }
+static const Elf64_Shdr *sections(const Elf64_Ehdr *elf) {
+    return (const Elf64_Shdr *)((const char *)elf + elf->e_shoff);
+}
 
 static const char *string(const Elf64_Ehdr *elf, unsigned table, unsigned offset) {
     return (const char *)elf + sections(elf)[table].sh_offset + offset;

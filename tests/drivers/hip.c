@@ -27,9 +27,12 @@ static const struct {
     unsigned number;
     const char *name, *runs_on;
 } PROCESSORS[] = {
-    {0x2f, "gfx906", "gfx906:"},     {0x30, "gfx908", "gfx908:"},
-    {0x3f, "gfx90a", "gfx90a:"},     {0x4c, "gfx942", "gfx942:"},
-    {0x41, "gfx1100", "gfx1100:"},   {0x4e, "gfx1201", "gfx1201:"},
+    {0x2f, "gfx906", "gfx906:"},
+    {0x30, "gfx908", "gfx908:"},
+    {0x3f, "gfx90a", "gfx90a:"},
+    {0x4c, "gfx942", "gfx942:"},
+    {0x41, "gfx1100", "gfx1100:"},
+    {0x4e, "gfx1201", "gfx1201:"},
     {0x51, "gfx9-generic", "gfx900:gfx902:gfx904:gfx906:gfx909:gfx90c:"},
 };
 
@@ -43,7 +46,8 @@ static bool feature_suits(unsigned setting, const char *feature, const char *dev
 
 int sim_examine(const void *image, const char *device, size_t *length, char target[64]) {
     const Elf64_Ehdr *elf = image;
-    if (strncmp(image, ELFMAG, SELFMAG) || elf->e_machine != EM_AMDGPU || elf->e_type != ET_DYN) return SIM_INVALID_IMAGE;
+    if (strncmp(image, ELFMAG, SELFMAG) || elf->e_machine != EM_AMDGPU || elf->e_type != ET_DYN)
+        return SIM_INVALID_IMAGE;
     *length = sim_elf_length(elf);
     char processor[64];
     snprintf(processor, sizeof processor, "%.*s:", (int)strcspn(device, ":"), device);
@@ -82,7 +86,8 @@ static struct token next(const uint8_t **at) {
 
 static void skip(const uint8_t **at) {
     struct token token = next(at);
-    for (unsigned inner = token.kind == MAP ? 2 * token.value : token.kind == LIST ? token.value : 0; inner--;) skip(at);
+    for (unsigned inner = token.kind == MAP ? 2 * token.value : token.kind == LIST ? token.value : 0; inner--;)
+        skip(at);
 }
 
 static bool is(struct token token, const char *text) {
@@ -130,7 +135,9 @@ static int describe(char *properties, size_t size, size_t architecture, int devi
 
 const char *hipGetErrorName(hipError_t code) { return sim_error_name(code) ?: "an unknown error"; }
 hipError_t hipInit(unsigned flags) { return SIM_CALL(sim_init(flags)); }
-hipError_t hipRuntimeGetVersion(int *version) { return SIM_CALL((*version = atoi(sim_setting("VERSION")) ?: HIP_VERSION, 0)); }
+hipError_t hipRuntimeGetVersion(int *version) {
+    return SIM_CALL((*version = atoi(sim_setting("VERSION")) ?: HIP_VERSION, 0));
+}
 hipError_t hipGetDeviceCount(int *count) { return SIM_CALL(sim_check(0) ?: (*count = sim_device_count, 0)); }
 #ifdef SIM_HIP_6
 /* No package has HIP 6's headers, so its struct is written by offset. The old function is there, and not to be used. */
@@ -140,13 +147,17 @@ __attribute__((visibility("default"))) hipError_t hipGetDevicePropertiesR0600(ch
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) { (void)properties, (void)device, abort(); }
 #else
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
-    return SIM_CALL(sim_check(device) ?: describe((char *)properties, sizeof *properties, offsetof(hipDeviceProp_t, gcnArchName), device));
+    return SIM_CALL(
+        sim_check(device)
+            ?: describe((char *)properties, sizeof *properties, offsetof(hipDeviceProp_t, gcnArchName), device));
 }
 #endif
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int device) {
     return SIM_CALL(sim_check(device) ?: (*value = SIM_CORES, which != hipDeviceAttributeMultiprocessorCount));
 }
-hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) { return SIM_CALL(sim_check(device) ?: (*bytes = SIM_MEMORY, 0)); }
+hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) {
+    return SIM_CALL(sim_check(device) ?: (*bytes = SIM_MEMORY, 0));
+}
 hipError_t hipGetDevice(int *device) { return SIM_CALL((*device = current, 0)); }
 hipError_t hipSetDevice(int device) { return SIM_CALL(sim_check(device) ?: (current = device, 0)); }
 hipError_t hipMalloc(void **address, size_t size) { return SIM_CALL(sim_allocate(current, size, (uint64_t *)address)); }
@@ -160,17 +171,22 @@ hipError_t hipMemcpyDtoHAsync(void *to, hipDeviceptr_t from, size_t size, hipStr
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t size, hipStream_t stream) {
     return SIM_CALL(sim_copy(current, (uint64_t)to, true, (uint64_t)from, true, size, stream));
 }
-hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) { return SIM_CALL(flags > 1 ? SIM_INVALID_VALUE : sim_create_stream(current, (void **)stream)); }
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
+    return SIM_CALL(flags > 1 ? SIM_INVALID_VALUE : sim_create_stream(current, (void **)stream));
+}
 /* As on a real device, a wait that reports an error has waited all the same. */
 hipError_t hipStreamSynchronize(hipStream_t stream) {
     int injected = sim_enter(__func__), waited = sim_wait(current, stream, false);
     return sim_leave(injected ?: waited);
 }
 hipError_t hipStreamDestroy(hipStream_t stream) { return SIM_CALL(sim_wait(current, stream, true)); }
-hipError_t hipModuleLoadData(hipModule_t *module, const void *image) { return SIM_CALL(sim_load(current, image, (void **)module)); }
+hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
+    return SIM_CALL(sim_load(current, image, (void **)module));
+}
 hipError_t hipModuleUnload(hipModule_t module) { return SIM_CALL(sim_unload(current, module)); }
 hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name) {
-    return SIM_CALL(sim_function(current, module, name, (void **)function) ?: (*sim_shared_limit(*function) = 64 << 10, 0));
+    return SIM_CALL(sim_function(current, module, name, (void **)function)
+                        ?: (*sim_shared_limit(*function) = 64 << 10, 0));
 }
 hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t module, const char *name) {
     return SIM_CALL(sim_global(current, module, name, (uint64_t *)address, size));
@@ -178,8 +194,9 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t
 hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute which, hipFunction_t function) {
     return SIM_CALL((*value = sim_max_threads(function), which != HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
 }
-hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                                 unsigned bz, unsigned shared, hipStream_t stream, void **arguments, void **extra) {
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                                 unsigned by, unsigned bz, unsigned shared, hipStream_t stream, void **arguments,
+                                 void **extra) {
     /* Like some real versions, it lets the number of threads wrap. */
     unsigned shape[] = {bx ? gx * bx / bx : gx, gy, gz, bx, by, bz};
     return SIM_CALL(extra ? SIM_INVALID_VALUE : sim_launch(current, function, shape, shared, stream, arguments));

@@ -33,11 +33,14 @@ struct sim_code *sim_code_load(const void *image, int twin) {
 }
 
 void sim_code_unload(struct sim_code *code) { ptx_unload(code); }
-int sim_code_parameters(struct sim_code *code, const char *kernel, uint32_t layout[][2]) { return ptx_parameters(code, kernel, layout); }
+int sim_code_parameters(struct sim_code *code, const char *kernel, uint32_t layout[][2]) {
+    return ptx_parameters(code, kernel, layout);
+}
 uint64_t sim_code_global(struct sim_code *code, const char *name, size_t *size) { return ptx_global(code, name, size); }
 
 void sim_code_run(struct sim_code *code, const char *kernel, const uint32_t shape[7], const void *arguments,
                   const uint64_t allocations[][2], size_t count) {
     static uint64_t launches;
-    stop_on(ptx_launch(code, kernel, shape, arguments, allocations, count, ((uint64_t)atoi(sim_setting("SEED")) << 32) + launches++));
+    stop_on(ptx_launch(code, kernel, shape, arguments, allocations, count,
+                       ((uint64_t)atoi(sim_setting("SEED")) << 32) + launches++));
 }

@@ -1,4 +1,5 @@
-/* Devices, memory, modules and streams. Device memory faults if the host touches it, and work waits until it is waited for. */
+/* Devices, memory, modules and streams. Device memory faults if the host touches it, and work waits until it is waited
+ * for. */
 #define _GNU_SOURCE
 #include "sim.h"
 
@@ -97,7 +98,8 @@ static int misuse(int code, const char *what) {
 __attribute__((destructor)) static void report_leftovers(void) {
     int left[STREAM + 1] = {0}, queued = 0;
     for (struct thing *thing = things; thing; thing = thing->next) left[thing->kind]++, queued += thing->queue != NULL;
-    if (initialised_in == getpid()) sim_log("exit allocations=%d modules=%d busy=%d", left[MEMORY], left[MODULE], queued);
+    if (initialised_in == getpid())
+        sim_log("exit allocations=%d modules=%d busy=%d", left[MEMORY], left[MODULE], queued);
 }
 
 int sim_init(unsigned flags) {
@@ -106,10 +108,12 @@ int sim_init(unsigned flags) {
         char all[SIM_MOST_DEVICES][64], *list = strdupa(sim_setting("DEVICES")), *rest;
         const char *visible = NULL;
         int count = 0;
-        for (char *name = strtok_r(list, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) strcpy(all[count++], name);
+        for (char *name = strtok_r(list, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
+            strcpy(all[count++], name);
         for (int i = 0; sim_hiders[i] && !visible; i++) visible = getenv(sim_hiders[i]);
         list = strdupa(visible ?: "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15");
-        for (char *n = strtok_r(list, ",", &rest); n && (unsigned)atoi(n) < (unsigned)count; n = strtok_r(NULL, ",", &rest))
+        for (char *n = strtok_r(list, ",", &rest); n && (unsigned)atoi(n) < (unsigned)count;
+             n = strtok_r(NULL, ",", &rest))
             strcpy(sim_devices[sim_device_count++], all[atoi(n)]);
         initialised_in = getpid();
     }
@@ -220,7 +224,9 @@ int sim_free(int device, uint64_t address) {
     return SIM_OK;
 }
 
-int sim_create_stream(int device, void **stream) { return sim_check(device) ?: (*stream = add(STREAM, device), SIM_OK); }
+int sim_create_stream(int device, void **stream) {
+    return sim_check(device) ?: (*stream = add(STREAM, device), SIM_OK);
+}
 
 int sim_wait(int device, void *handle, bool destroy) {
     if (!handle) return sim_check(device) ?: (drain_device(device), SIM_OK);
@@ -280,7 +286,8 @@ int sim_function(int device, void *handle, const char *name, void **result) {
     if (!module) return SIM_INVALID_HANDLE;
     if (!sim_find_kernel(module->start, name, &layout)) return misuse(SIM_NOT_FOUND, "a kernel that the image lacks");
     uint32_t declared[SIM_MOST_PARAMETERS][2];
-    if (sim_code_parameters(module->code, name, declared) != (int)layout.count) return misuse(SIM_INVALID_VALUE, "the number of parameters");
+    if (sim_code_parameters(module->code, name, declared) != (int)layout.count)
+        return misuse(SIM_INVALID_VALUE, "the number of parameters");
 
     struct thing *function = *result = add(FUNCTION, device);
     for (unsigned i = 0; i < layout.count; i++) {
@@ -288,7 +295,8 @@ int sim_function(int device, void *handle, const char *name, void **result) {
         if (size != layout.sizes[i]) return misuse(SIM_INVALID_VALUE, "the size of a parameter");
         function->offsets[i] = (unsigned)(function->size + alignment - 1) / alignment * alignment;
         function->size = function->offsets[i] + size;
-        if (layout.offsets[i] && layout.offsets[i] != function->offsets[i]) return misuse(SIM_INVALID_VALUE, "the place of a parameter");
+        if (layout.offsets[i] && layout.offsets[i] != function->offsets[i])
+            return misuse(SIM_INVALID_VALUE, "the place of a parameter");
     }
     function->module = module;
     function->layout = layout;
@@ -317,14 +325,18 @@ int sim_global(int device, void *handle, const char *name, uint64_t *address, si
 static bool is_foreign(int device, uint64_t value) {
     struct thing *memory = holder(value, 0);
     unsigned char resident;
-    return memory ? memory->device != device : value >> 32 && mincore((void *)(value & -(uint64_t)PAGE), 1, &resident) == 0;
+    return memory ? memory->device != device
+                  : value >> 32 && mincore((void *)(value & -(uint64_t)PAGE), 1, &resident) == 0;
 }
 
-int sim_launch(int device, void *handle, const unsigned shape[6], unsigned shared, void *stream_handle, void **arguments) {
+int sim_launch(int device, void *handle, const unsigned shape[6], unsigned shared, void *stream_handle,
+               void **arguments) {
     struct thing *function = find(FUNCTION, device, handle), *stream = find(STREAM, device, stream_handle);
     if (!function || !stream) return SIM_INVALID_HANDLE;
     uint64_t teams = (uint64_t)shape[0] * shape[1] * shape[2], threads = (uint64_t)shape[3] * shape[4] * shape[5];
-    if (!teams || !threads || threads > function->layout.max_threads || shape[0] >> 31 || (int)shared > function->shared_limit) return SIM_INVALID_VALUE;
+    if (!teams || !threads || threads > function->layout.max_threads || shape[0] >> 31 ||
+        (int)shared > function->shared_limit)
+        return SIM_INVALID_VALUE;
     for (unsigned i = 0; i < function->layout.count; i++)
         if (function->layout.sizes[i] == 8 && is_foreign(device, *(const uint64_t *)arguments[i]))
             return misuse(SIM_ILLEGAL_ADDRESS, "a pointer to the host, or to another device");
@@ -334,7 +346,7 @@ int sim_launch(int device, void *handle, const unsigned shape[6], unsigned share
     memcpy(work->shape, shape, 6 * sizeof *shape);
     for (unsigned i = 0; i < function->layout.count; i++)
         memcpy(work->buffer + function->offsets[i], arguments[i], function->layout.sizes[i]);
-    sim_log("launch device=%d kernel=%s grid=%u,%u,%u block=%u,%u,%u shared=%u", device, function->name, shape[0], shape[1],
-            shape[2], shape[3], shape[4], shape[5], shared);
+    sim_log("launch device=%d kernel=%s grid=%u,%u,%u block=%u,%u,%u shared=%u", device, function->name, shape[0],
+            shape[1], shape[2], shape[3], shape[4], shape[5], shared);
     return SIM_OK;
 }

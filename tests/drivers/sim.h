@@ -1,6 +1,6 @@
 /* What the two simulated drivers share. They read the images that they are given and refuse what a real driver refuses.
- * To compute, the CUDA one executes PTX (ptx.c), and the HIP one runs a host build of the same source (twin.c). What stands
- * in for an image is its twin, which the test harness files under the image's hash.
+ * To compute, the CUDA one executes PTX (ptx.c), and the HIP one runs a host build of the same source (twin.c). What
+ * stands in for an image is its twin, which the test harness files under the image's hash.
  *
  * Each is set up by variables that start with SIM_CUDA_ or SIM_HIP_:
  *   DEVICES  a list of architectures          VERSION  what the driver reports
@@ -41,7 +41,7 @@ struct sim_layout {
 
 /* ---- Each driver defines these ---- */
 
-extern const char sim_vendor[];       /* CUDA or HIP */
+extern const char sim_vendor[];        /* CUDA or HIP */
 extern const char *const sim_hiders[]; /* the *_VISIBLE_DEVICES variables, ended by NULL */
 
 /* Gives the image's length and the architecture that it is for, or why it does not load on `device`. */

@@ -58,5 +58,6 @@ void sim_code_run(struct sim_code *code, const char *kernel, const uint32_t shap
                   const uint64_t allocations[][2], size_t count) {
     (void)allocations, (void)count;
     void (*trampoline)(const void *, uint32_t, uint32_t) = symbol(code, "__unibin_entry_", kernel);
-    for (uint32_t team = 0, teams = shape[0] * shape[1] * shape[2]; team < teams; team++) trampoline(arguments, team, teams);
+    for (uint32_t team = 0, teams = shape[0] * shape[1] * shape[2]; team < teams; team++)
+        trampoline(arguments, team, teams);
 }

@@ -90,6 +90,14 @@ fn an_environment_symbol_that_is_too_small_is_left_alone() {
     assert!(ran.stdout == "9" && ran.stderr.contains("has 4 bytes and needs 16"), "{ran:?}");
 }
 
+/// Rust's standard library panics if `pthread_attr_init` fails.
+#[test]
+fn a_panic_stops_at_the_c_interface() {
+    let case = Case::new();
+    case.kernels("k.o", &format!("$P/basic.c --arch {FEW}")).sh("linker-wrapper c++ $W $P/panic.cpp k.o -o app");
+    case.passes(&Machine::bare(), "RUST_BACKTRACE=1 ./app");
+}
+
 #[test]
 fn threads_share_every_device() {
     let case = program("process");

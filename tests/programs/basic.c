@@ -5,12 +5,18 @@ UNIBIN_GLOBAL int64_t totals[2] = {7, 0};
 
 UNIBIN_KERNEL(nothing) {}
 
-UNIBIN_KERNEL(add, (int64_t, n), (int, amount), (const int *, from), (int *, to)) { UNIBIN_FOR(i, n) to[i] = from[i] + amount; }
+UNIBIN_KERNEL(add, (int64_t, n), (int, amount), (const int *, from), (int *, to)) {
+    UNIBIN_FOR(i, n) to[i] = from[i] + amount;
+}
 
 /* Order matters to it, so it shows whether launches were kept in order. */
-UNIBIN_KERNEL(append, (int64_t *, number), (int, digit)) { UNIBIN_FOR(i, 1) number[i] = number[i] * 10 + digit; }
+UNIBIN_KERNEL(append, (int64_t *, number), (int, digit)) {
+    UNIBIN_FOR(i, 1) number[i] = number[i] * 10 + digit;
+}
 
-UNIBIN_KERNEL(accumulate) { UNIBIN_FOR(i, 1) totals[1] += totals[i]; }
+UNIBIN_KERNEL(accumulate) {
+    UNIBIN_FOR(i, 1) totals[1] += totals[i];
+}
 
 struct vector {
     int *items;

@@ -6,7 +6,10 @@
 
 enum { PASSED = 42 };
 
-#define EXPECT(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: not so: %s\nlast error: %s\n", __FILE__, __LINE__, #condition, unibin_last_error()), exit(2)))
+#define EXPECT(condition)                                                                                  \
+    ((condition) ? (void)0                                                                                 \
+                 : (fprintf(stderr, "%s:%d: not so: %s\nlast error: %s\n", __FILE__, __LINE__, #condition, \
+                            unibin_last_error()),                                                          \
+                    exit(2)))
 #define OK(call) EXPECT((call) == UNIBIN_OK)
 #define REFUSED(call, status, words) EXPECT((call) == UNIBIN_ERROR_##status && strstr(unibin_last_error(), words))

@@ -24,13 +24,17 @@ static void mistakes(void) {
     int64_t n = 8;
     int one = 1;
     const unibin_kernel *kernel;
-    REFUSED(unibin_find_kernel("ad\033d", &kernel), NOT_FOUND, "no kernel named `ad\\u{1b}d`\nhelp: the program has: accumulate, add");
+    REFUSED(unibin_find_kernel("ad\033d", &kernel), NOT_FOUND,
+            "no kernel named `ad\\u{1b}d`\nhelp: the program has: accumulate, add");
     OK(unibin_find_kernel("add", &kernel));
-    REFUSED(unibin_launch(D, kernel, 8, UNIBIN_ARGS(UNIBIN_VALUE(n))), ARGUMENT, "takes 4 argument(s), of [8, 4, 8, 8] bytes, and was given 1");
+    REFUSED(unibin_launch(D, kernel, 8, UNIBIN_ARGS(UNIBIN_VALUE(n))), ARGUMENT,
+            "takes 4 argument(s), of [8, 4, 8, 8] bytes, and was given 1");
     REFUSED(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(one), UNIBIN_VALUE(one), UNIBIN_IN(a, 8), UNIBIN_OUT(a, 8)), ARGUMENT,
             "argument 1 is a value of 4 bytes, and the kernel takes 8");
-    REFUSED(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_IN(a, 8), UNIBIN_IN(a, 8), UNIBIN_OUT(a, 8)), ARGUMENT, "argument 2 is a pointer");
-    REFUSED(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_VALUE(one), UNIBIN_PRESENT(a, 8), UNIBIN_OUT(a, 8)), MAPPING, "(32 bytes) is not present");
+    REFUSED(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_IN(a, 8), UNIBIN_IN(a, 8), UNIBIN_OUT(a, 8)), ARGUMENT,
+            "argument 2 is a pointer");
+    REFUSED(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_VALUE(one), UNIBIN_PRESENT(a, 8), UNIBIN_OUT(a, 8)), MAPPING,
+            "(32 bytes) is not present");
     REFUSED(add(D, NULL, 8, 1), ARGUMENT, "null pointer");
     REFUSED(add(D, a, -1, 1), ARGUMENT, "is a count negative?");
     REFUSED(add(99, a, 8, 1), NO_DEVICE, "there is no device 99");
@@ -38,7 +42,8 @@ static void mistakes(void) {
     REFUSED(unibin_launch(D, NULL, 0, NULL, 0), ARGUMENT, "null");
     REFUSED(unibin_get_model(NULL), ARGUMENT, "null");
     REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_VALUE(n))), ARGUMENT, "only arrays");
-    REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 1), UNIBIN_ALLOC(a + 1, 1ull << 50))), OUT_OF_MEMORY, "argument 2: cannot allocate");
+    REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 1), UNIBIN_ALLOC(a + 1, 1ull << 50))), OUT_OF_MEMORY,
+            "argument 2: cannot allocate");
     REFUSED(unibin_unmap(D, UNIBIN_ARGS(UNIBIN_OUT(a, 1))), MAPPING, "not present");
     OK(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 4))));
     REFUSED(add(D, a + 2, 4, 1), MAPPING, "(16 bytes) is only partly present");
@@ -62,7 +67,8 @@ static void omp_counts(void) {
 
     OK(unibin_omp_target_update(D, NULL, UNIBIN_ARGS(UNIBIN_OUT(a, 8))));
     OK(unibin_omp_target_exit_data(D, NULL, UNIBIN_ARGS(UNIBIN_OUT(a, 8))));
-    REFUSED(unibin_omp_target_update(D, NULL, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_TO | UNIBIN_MAP_PRESENT))), MAPPING, "not present");
+    REFUSED(unibin_omp_target_update(D, NULL, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_TO | UNIBIN_MAP_PRESENT))),
+            MAPPING, "not present");
     for (int i = 0; i < 3; i++) OK(unibin_omp_target_enter_data(D, NULL, UNIBIN_ARGS(UNIBIN_ALLOC(a, 8))));
     OK(unibin_omp_target_exit_data(D, NULL, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_DELETE))));
     EXPECT(a[0] == 21 && !unibin_omp_target_is_present(a, 0));
@@ -71,10 +77,12 @@ static void omp_counts(void) {
 static void omp_routines(void) {
     int host = unibin_omp_get_initial_device(), b[8] = {0}, amount = 5;
     int64_t n = 8;
-    EXPECT(host == unibin_omp_get_num_devices() && host == unibin_omp_get_device_num() && unibin_omp_get_default_device() == 0);
+    EXPECT(host == unibin_omp_get_num_devices() && host == unibin_omp_get_device_num() &&
+           unibin_omp_get_default_device() == 0);
     int *first = unibin_omp_target_alloc(sizeof a, 0), *second = unibin_omp_target_alloc(2 * sizeof a, 1);
     OK(unibin_omp_target_memcpy(first, a, sizeof a, 0, 0, 0, host));
-    OK(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_VALUE(amount), UNIBIN_DEVICE_POINTER(first), UNIBIN_DEVICE_POINTER(first)));
+    OK(UNIBIN_LAUNCH(add, 8, UNIBIN_VALUE(n), UNIBIN_VALUE(amount), UNIBIN_DEVICE_POINTER(first),
+                     UNIBIN_DEVICE_POINTER(first)));
     OK(unibin_omp_target_memcpy(second, first, sizeof a, 0, 0, 1, 0));
     OK(unibin_omp_target_memcpy(second, second, sizeof a, sizeof a, 0, 1, 1));
     OK(unibin_omp_target_memcpy_rect(b, second, sizeof(int), 2, (size_t[]){2, 2}, (size_t[]){0, 1}, (size_t[]){2, 2},
@@ -83,7 +91,8 @@ static void omp_routines(void) {
 
     OK(unibin_omp_set_default_device(1));
     OK(unibin_omp_target_associate_ptr(b, second, sizeof b, sizeof a, 1));
-    EXPECT(unibin_omp_get_mapped_ptr(b + 1, 1) == second + 9 && !unibin_omp_get_mapped_ptr(b, 0) && unibin_omp_get_mapped_ptr(b, host) == b);
+    EXPECT(unibin_omp_get_mapped_ptr(b + 1, 1) == second + 9 && !unibin_omp_get_mapped_ptr(b, 0) &&
+           unibin_omp_get_mapped_ptr(b, host) == b);
     OK(add(D, b, 8, 100));
     OK(unibin_omp_target_exit_data(D, NULL, UNIBIN_ARGS(UNIBIN_ARRAY(b, 8, UNIBIN_MAP_FROM | UNIBIN_MAP_DELETE))));
     EXPECT(b[0] == 0);
@@ -102,8 +111,11 @@ static void omp_depend(void) {
     unibin_omp_depend writes = {&number, UNIBIN_DEPEND_INOUT}, reads = {&number, UNIBIN_DEPEND_IN};
     for (int digit = 1; digit <= 9; digit++) {
         unibin_omp_clauses clauses = {.nowait = digit < 9, .depend = &writes, .num_depend = 1};
-        OK(unibin_omp_target(digit % 3 - 1, K(append), &clauses, UNIBIN_ARGS(UNIBIN_INOUT(&number, 1), UNIBIN_VALUE(digit))));
-        if (digit % 4 == 0) OK(unibin_omp_target_memcpy_async(copies + digit / 8, &number, 8, 0, 0, UNIBIN_HOST, UNIBIN_HOST, 1, &reads));
+        OK(unibin_omp_target(digit % 3 - 1, K(append), &clauses,
+                             UNIBIN_ARGS(UNIBIN_INOUT(&number, 1), UNIBIN_VALUE(digit))));
+        if (digit % 4 == 0)
+            OK(unibin_omp_target_memcpy_async(copies + digit / 8, &number, 8, 0, 0, UNIBIN_HOST, UNIBIN_HOST, 1,
+                                              &reads));
     }
     EXPECT(number == 123456789 && copies[0] == 1234 && copies[1] == 12345678);
 
@@ -119,7 +131,8 @@ static void omp_depend(void) {
 static void acc_counts(void) {
     OK(unibin_acc_data_begin(D, SYNC, UNIBIN_ARGS(UNIBIN_INOUT(a, 8))));
     int *device = unibin_acc_copyin(a, sizeof a);
-    EXPECT(device && device != a && unibin_acc_copyin(a + 1, 4) == device + 1 && unibin_acc_hostptr(device + 2) == a + 2);
+    EXPECT(device && device != a && unibin_acc_copyin(a + 1, 4) == device + 1 &&
+           unibin_acc_hostptr(device + 2) == a + 2);
     OK(add(D, a, 8, 1));
     OK(unibin_acc_copyout_finalize(a, sizeof a)); /* the region still holds it */
     OK(unibin_acc_delete(a, sizeof a));
@@ -174,7 +187,8 @@ static void acc_queues(void) {
     EXPECT(unibin_acc_is_present(&number, 8));
     for (int digit = 1; digit <= 9; digit++) {
         OK(unibin_acc_wait_async(digit, digit + 1));
-        OK(unibin_acc_parallel(D, digit + 1, K(append), NULL, UNIBIN_ARGS(UNIBIN_PRESENT(&number, 1), UNIBIN_VALUE(digit))));
+        OK(unibin_acc_parallel(D, digit + 1, K(append), NULL,
+                               UNIBIN_ARGS(UNIBIN_PRESENT(&number, 1), UNIBIN_VALUE(digit))));
     }
     OK(unibin_acc_set_default_async(10));
     OK(unibin_acc_copyout_async(&number, 8, UNIBIN_ACC_NOVAL));
@@ -184,7 +198,8 @@ static void acc_queues(void) {
     static int64_t many[300];
     for (int round = 1; round <= 2; round++)
         for (int queue = 0; queue < 300; queue++)
-            OK(unibin_acc_parallel(D, queue, K(append), NULL, UNIBIN_ARGS(UNIBIN_INOUT(many + queue, 1), UNIBIN_VALUE(round))));
+            OK(unibin_acc_parallel(D, queue, K(append), NULL,
+                                   UNIBIN_ARGS(UNIBIN_INOUT(many + queue, 1), UNIBIN_VALUE(round))));
     OK(unibin_acc_wait_all());
     for (int queue = 0; queue < 300; queue++) EXPECT(many[queue] == 12);
     EXPECT(unibin_acc_async_test_all() == 1);

@@ -20,10 +20,13 @@ UNIBIN_KERNEL(plain_sum, (int *, out)) { CHOOSE(unibin_atomic_add(out, 1), *out 
 
 /* Only blocks race here. */
 UNIBIN_KERNEL(plain_sum_of_teams, (int *, out)) {
-    for (int i = 0; i < 64 && unibin_thread_id() == 0; i++) CHOOSE(unibin_atomic_add(out, 1), *(volatile int *)out += 1);
+    for (int i = 0; i < 64 && unibin_thread_id() == 0; i++)
+        CHOOSE(unibin_atomic_add(out, 1), *(volatile int *)out += 1);
 }
 
-UNIBIN_KERNEL(off_by_one, (int *, out)) { UNIBIN_FOR(i, CHOOSE(2, 3)) out[i] = 128; }
+UNIBIN_KERNEL(off_by_one, (int *, out)) {
+    UNIBIN_FOR(i, CHOOSE(2, 3)) out[i] = 128;
+}
 
 UNIBIN_KERNEL(shared_overrun, (int *, out)) {
     UNIBIN_SHARED(volatile int, tile, 64);

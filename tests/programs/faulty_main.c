@@ -5,7 +5,8 @@ int main(int argc, char **argv) {
     const unibin_kernel *kernel;
     int out[2] = {0};
     OK(unibin_init_args(&argc, argv) || unibin_find_kernel(argv[1], &kernel));
-    OK(unibin_launch_grid(UNIBIN_DEFAULT, kernel, &(unibin_grid){.grid = {2}, .block = {64}}, UNIBIN_ARGS(UNIBIN_INOUT(out, 2))));
+    OK(unibin_launch_grid(UNIBIN_DEFAULT, kernel, &(unibin_grid){.grid = {2}, .block = {64}},
+                          UNIBIN_ARGS(UNIBIN_INOUT(out, 2))));
     EXPECT(out[0] == 128);
     return PASSED;
 }

@@ -6,7 +6,8 @@
 UNIBIN_KERNEL(visit, (int64_t, n), (int *, flat), (int *, nested)) {
     UNIBIN_FOR(i, n) flat[i] += 1;
     UNIBIN_FOR_TEAMS(row, (n + 6) / 7) {
-        UNIBIN_FOR_THREADS(column, 7) if (row * 7 + column < n) nested[row * 7 + column] += 1;
+        UNIBIN_FOR_THREADS(column, 7)
+            if (row * 7 + column < n) nested[row * 7 + column] += 1;
     }
 }
 
@@ -18,7 +19,8 @@ UNIBIN_KERNEL(long_loop, (int64_t, n), (int *, count)) {
     }
 }
 
-UNIBIN_KERNEL(parameters, (bool, flag), (signed char, small), (short, medium), (struct mixed, mixed), (float, part), (int64_t, large), (double *, out)) {
+UNIBIN_KERNEL(parameters, (bool, flag), (signed char, small), (short, medium), (struct mixed, mixed), (float, part),
+              (int64_t, large), (double *, out)) {
     UNIBIN_FOR(i, 1) out[i] = flag + small + medium + mixed.tag + mixed.weights[2] + part + (double)large;
 }
 
@@ -33,24 +35,24 @@ UNIBIN_KERNEL(mirror, (int64_t, n), (int *, items)) {
     }
 }
 
-#define COMBINE(type, r)                                                     \
-    {                                                                        \
-        type sum = 0, least = 1000000, most = 0;                             \
-        UNIBIN_FOR(i, n) {                                                   \
-            type value = (type)(i % 1000 + 5);                               \
-            sum += value;                                                    \
-            least = value < least ? value : least;                           \
-            most = value > most ? value : most;                              \
-            unibin_atomic_add(&r.count, 2);                                  \
-            unibin_atomic_min(&r.low, value);                                \
-            unibin_atomic_max(&r.high, value);                               \
+#define COMBINE(type, r)                                                                    \
+    {                                                                                       \
+        type sum = 0, least = 1000000, most = 0;                                            \
+        UNIBIN_FOR(i, n) {                                                                  \
+            type value = (type)(i % 1000 + 5);                                              \
+            sum += value;                                                                   \
+            least = value < least ? value : least;                                          \
+            most = value > most ? value : most;                                             \
+            unibin_atomic_add(&r.count, 2);                                                 \
+            unibin_atomic_min(&r.low, value);                                               \
+            unibin_atomic_max(&r.high, value);                                              \
             if (unibin_atomic_exchange(&r.swapped, 9) == 0) unibin_atomic_add(&r.count, 1); \
-            unibin_atomic_cas(&r.won, 0, 3);                                 \
-            unibin_atomic_cas(&r.won, 4, 5);                                 \
-        }                                                                    \
-        unibin_reduce_sum(&r.sum, sum);                                      \
-        unibin_reduce_min(&r.least, least);                                  \
-        unibin_reduce_max(&r.most, most);                                    \
+            unibin_atomic_cas(&r.won, 0, 3);                                                \
+            unibin_atomic_cas(&r.won, 4, 5);                                                \
+        }                                                                                   \
+        unibin_reduce_sum(&r.sum, sum);                                                     \
+        unibin_reduce_min(&r.least, least);                                                 \
+        unibin_reduce_max(&r.most, most);                                                   \
     }
 
 UNIBIN_KERNEL(combine, (int64_t, n), (struct combined *, out)) {

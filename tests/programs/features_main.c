@@ -36,10 +36,15 @@ static void reductions(int64_t n) {
     launch("combine", n, UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_INOUT(&out, 1)));
     double sum = 1, least = n ? 5 : 77, most = n ? fmin((double)n, 1000) + 4 : 0;
     for (int i = 0; i < n; i++) sum += i % 1000 + 5;
-#define CHECK(r)                                                                                \
+#define CHECK(r)                                                                                    \
     EXPECT(r.sum == sum && r.least == least && r.most == most && r.low == least && r.high == most); \
     EXPECT(r.count == (n ? 2.0 * (double)n + 1 : 0) && r.swapped == (n ? 9 : 0) && r.won == (n ? 3 : 0));
-    CHECK(out.i) CHECK(out.u) CHECK(out.l) CHECK(out.ul) CHECK(out.f) CHECK(out.d)
+    CHECK(out.i)
+    CHECK(out.u)
+    CHECK(out.l)
+    CHECK(out.ul)
+    CHECK(out.f)
+    CHECK(out.d)
 }
 
 static void long_loop(void) {
@@ -68,8 +73,10 @@ static void examples(int64_t n) {
     double change = 0;
     if (side > WIDEST) return;
     for (int i = 0; i < cells; i++) old[i] = (double)(i / side * (i / side)), next[i] = -1;
-    launch("jacobi", cells, UNIBIN_ARGS(UNIBIN_VALUE(side), UNIBIN_IN(old, cells), UNIBIN_INOUT(next, cells), UNIBIN_INOUT(&change, 1)));
-    for (int i = 0; i < cells; i++) EXPECT(next[i] == (i / side % (side - 1) && i % side % (side - 1) ? old[i] + 0.5 : -1));
+    launch("jacobi", cells,
+           UNIBIN_ARGS(UNIBIN_VALUE(side), UNIBIN_IN(old, cells), UNIBIN_INOUT(next, cells), UNIBIN_INOUT(&change, 1)));
+    for (int i = 0; i < cells; i++)
+        EXPECT(next[i] == (i / side % (side - 1) && i % side % (side - 1) ? old[i] + 0.5 : -1));
     EXPECT(change == (n ? 0.5 : 0));
 }
 
@@ -81,8 +88,9 @@ static void parameters(void) {
     float part = 0.25f;
     int64_t large = 1ll << 40;
     double out;
-    launch("parameters", 1, UNIBIN_ARGS(UNIBIN_VALUE(flag), UNIBIN_VALUE(small), UNIBIN_VALUE(medium), UNIBIN_VALUE(mixed),
-                                        UNIBIN_VALUE(part), UNIBIN_VALUE(large), UNIBIN_OUT(&out, 1)));
+    launch("parameters", 1,
+           UNIBIN_ARGS(UNIBIN_VALUE(flag), UNIBIN_VALUE(small), UNIBIN_VALUE(medium), UNIBIN_VALUE(mixed),
+                       UNIBIN_VALUE(part), UNIBIN_VALUE(large), UNIBIN_OUT(&out, 1)));
     EXPECT(out == (double)large - 296.25);
 }
 
@@ -90,8 +98,10 @@ static void maths(double x, double y) {
     double wide[FUNCTIONS];
     float narrow[FUNCTIONS];
     int i = 0;
-    launch("maths", 1, UNIBIN_ARGS(UNIBIN_VALUE(x), UNIBIN_VALUE(y), UNIBIN_OUT(wide, FUNCTIONS), UNIBIN_OUT(narrow, FUNCTIONS)));
-#define CLOSE(value) EXPECT(fabs(wide[i] - value) <= 1e-14 * fabs(value) && fabs(narrow[i] - value) <= 2e-6 * fabs(value)), i++;
+    launch("maths", 1,
+           UNIBIN_ARGS(UNIBIN_VALUE(x), UNIBIN_VALUE(y), UNIBIN_OUT(wide, FUNCTIONS), UNIBIN_OUT(narrow, FUNCTIONS)));
+#define CLOSE(value) \
+    EXPECT(fabs(wide[i] - value) <= 1e-14 * fabs(value) && fabs(narrow[i] - value) <= 2e-6 * fabs(value)), i++;
 #define ONE(name) CLOSE(name(x))
 #define TWO(name) CLOSE(name(x, y))
     EACH_FUNCTION(ONE, TWO)
@@ -104,7 +114,8 @@ int main(int argc, char **argv) {
     OK(unibin_init_args(&argc, argv));
     for (size_t g = 0; g < sizeof geometries / sizeof *geometries; g++) {
         teams = geometries[g][0], threads = geometries[g][1];
-        for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) argc > 1 ? examples(sizes[s]) : (loops(sizes[s]), reductions(sizes[s]));
+        for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++)
+            argc > 1 ? examples(sizes[s]) : (loops(sizes[s]), reductions(sizes[s]));
     }
     if (argc > 1) return PASSED;
     teams = threads = 0;

@@ -15,4 +15,6 @@
 #define VALUE 200
 #endif
 
-KERNEL(NAME, (int *, out), (TYPE, extra)) { UNIBIN_FOR(i, 1) out[i] = VALUE + (int)extra; }
+KERNEL(NAME, (int *, out), (TYPE, extra)) {
+    UNIBIN_FOR(i, 1) out[i] = VALUE + (int)extra;
+}

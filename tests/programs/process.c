@@ -16,8 +16,9 @@ static void *hammer(void *argument) {
         int device = (round + (int)(intptr_t)argument) % devices, out[64];
         OK(add(device, own, n, 1));
         /* All threads map and unmap this one array, and none may find it present before it has arrived. */
-        OK(unibin_omp_target(device, K(add), &(unibin_omp_clauses){.nowait = round % 2},
-                             UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_VALUE(one), UNIBIN_IN(shared, n), UNIBIN_OUT(out, n))));
+        OK(unibin_omp_target(
+            device, K(add), &(unibin_omp_clauses){.nowait = round % 2},
+            UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_VALUE(one), UNIBIN_IN(shared, n), UNIBIN_OUT(out, n))));
         OK(unibin_omp_taskwait());
         EXPECT(own[63] == round + 1 && out[63] == 10);
     }
@@ -128,7 +129,9 @@ static void exit_early(void) {
     int digit = 7;
     OK(unibin_init());
     atexit(check_in_flight);
-    for (int i = 0; i < 50; i++) OK(unibin_acc_parallel(D, i % 5, K(append), NULL, UNIBIN_ARGS(UNIBIN_INOUT(in_flight + i, 1), UNIBIN_VALUE(digit))));
+    for (int i = 0; i < 50; i++)
+        OK(unibin_acc_parallel(D, i % 5, K(append), NULL,
+                               UNIBIN_ARGS(UNIBIN_INOUT(in_flight + i, 1), UNIBIN_VALUE(digit))));
 }
 
 /* Uses every driver function. Gives how many calls failed; whatever succeeded was right. */
@@ -136,9 +139,13 @@ static int exercise(int device) {
     int items[4] = {1, 2, 3, 4}, failures = 0, digit = 3;
     int64_t number = 1;
     void *memory = NULL, *stream = NULL;
-#define TRY(call) ((call) == UNIBIN_OK || (EXPECT(strstr(unibin_last_error(), "(999)") || strstr(unibin_last_error(), "unknown error (12345)")), failures++, 0))
+#define TRY(call)                                                                                           \
+    ((call) == UNIBIN_OK ||                                                                                 \
+     (EXPECT(strstr(unibin_last_error(), "(999)") || strstr(unibin_last_error(), "unknown error (12345)")), \
+      failures++, 0))
     if (TRY(add(device, items, 4, 1))) EXPECT(items[3] == 5);
-    if (TRY(unibin_acc_parallel(device, 1, K(append), NULL, UNIBIN_ARGS(UNIBIN_INOUT(&number, 1), UNIBIN_VALUE(digit)))))
+    if (TRY(unibin_acc_parallel(device, 1, K(append), NULL,
+                                UNIBIN_ARGS(UNIBIN_INOUT(&number, 1), UNIBIN_VALUE(digit)))))
         if (TRY(unibin_acc_wait_queues(device, SYNC, NULL, 0))) EXPECT(number == 13);
     if (TRY(unibin_read_global(device, "totals", 0, &number, 8))) EXPECT(number == 7);
     if (TRY(unibin_allocate(device, 8, &memory))) {

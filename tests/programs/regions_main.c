@@ -17,7 +17,8 @@ static void reduction(int64_t n, uint32_t teams) {
     static double x[1000];
     double sum = 0.5;
     for (int i = 0; i < n; i++) x[i] = i;
-    launch("reduction", teams, 128, UNIBIN_ARGS(UNIBIN_IN(&environment, 1), UNIBIN_VALUE(n), UNIBIN_INOUT(&sum, 1), UNIBIN_IN(x, n)));
+    launch("reduction", teams, 128,
+           UNIBIN_ARGS(UNIBIN_IN(&environment, 1), UNIBIN_VALUE(n), UNIBIN_INOUT(&sum, 1), UNIBIN_IN(x, n)));
     EXPECT(sum == 0.5 + (double)(n * (n - 1) / 2));
 }
 
@@ -33,7 +34,8 @@ int main(int argc, char **argv) {
     unsigned out[64][7];
     launch("warp", 1, 64, UNIBIN_ARGS(UNIBIN_OUT(out, 64)));
     for (unsigned i = 0, lane = 0; i < 64; lane = ++i % 32) {
-        unsigned expected[] = {lane < 29 ? lane + 3 : lane, lane >= 3 ? lane - 3 : lane, lane ^ 5, lane / 8 * 8 + 2, 0xaaaaaaaa, 0, 1};
+        unsigned expected[] = {
+            lane < 29 ? lane + 3 : lane, lane >= 3 ? lane - 3 : lane, lane ^ 5, lane / 8 * 8 + 2, 0xaaaaaaaa, 0, 1};
         EXPECT(!memcmp(out[i], expected, sizeof expected));
     }
     return PASSED;

@@ -23,17 +23,20 @@ typedef struct unibin_acc_clauses {
 } unibin_acc_clauses;
 
 /* The constructs. On a queue, data is present or absent as soon as the call returns, and copies and kernels follow in
- * order; the arrays must last until the queue has been waited for. `parallel` and the two ends of a `data` region change
- * the structured reference count; enter and exit change the dynamic one. Updating absent data is an error. */
-unibin_status unibin_acc_parallel(int device, int queue, const unibin_kernel *kernel, const unibin_acc_clauses *clauses, const unibin_arg *args, size_t count);
+ * order; the arrays must last until the queue has been waited for. `parallel` and the two ends of a `data` region
+ * change the structured reference count; enter and exit change the dynamic one. Updating absent data is an error. */
+unibin_status unibin_acc_parallel(int device, int queue, const unibin_kernel *kernel, const unibin_acc_clauses *clauses,
+                                  const unibin_arg *args, size_t count);
 unibin_status unibin_acc_data_begin(int device, int queue, const unibin_arg *items, size_t count);
 unibin_status unibin_acc_data_end(int device, int queue, const unibin_arg *items, size_t count);
 unibin_status unibin_acc_enter_data(int device, int queue, const unibin_arg *items, size_t count);
 unibin_status unibin_acc_exit_data(int device, int queue, const unibin_arg *items, size_t count);
 unibin_status unibin_acc_update(int device, int queue, const unibin_arg *items, size_t count);
-unibin_status unibin_acc_copy(int device, int queue, int to_device, void *to, int from_device, const void *from, size_t size);
+unibin_status unibin_acc_copy(int device, int queue, int to_device, void *to, int from_device, const void *from,
+                              size_t size);
 
-/* Make the device's copy of a pointer point to the device's copy of its target, and undo that. Attachments are counted. */
+/* Make the device's copy of a pointer point to the device's copy of its target, and undo that. Attachments are counted.
+ */
 unibin_status unibin_acc_attach_pointer(int device, int queue, void **pointer);
 unibin_status unibin_acc_detach_pointer(int device, int queue, void **pointer, int finalize);
 
@@ -66,7 +69,9 @@ static inline unibin_status unibin_acc_set_device_num(int number, unibin_device_
 static inline int unibin_acc_get_device_num(unibin_device_type type) {
     int device;
     unibin_device_info info;
-    if (unibin_get_device_info(UNIBIN_DEFAULT, &info) || unibin_find_device(type, -1, &device) || unibin_get_device_info(device, &info)) return -1;
+    if (unibin_get_device_info(UNIBIN_DEFAULT, &info) || unibin_find_device(type, -1, &device) ||
+        unibin_get_device_info(device, &info))
+        return -1;
     return type == UNIBIN_TYPE_NOT_HOST ? info.number : info.number_in_type;
 }
 static inline unibin_status unibin_acc_set_device_type(unibin_device_type type) {
@@ -101,12 +106,17 @@ static inline unibin_status unibin_acc_shutdown_device(int number, unibin_device
 }
 static inline unibin_status unibin_acc_shutdown(unibin_device_type type) {
     unibin_status status = UNIBIN_OK;
-    for (int number = unibin_acc_get_num_devices(type); !status && number--;) status = unibin_acc_shutdown_device(number, type);
+    for (int number = unibin_acc_get_num_devices(type); !status && number--;)
+        status = unibin_acc_shutdown_device(number, type);
     return status;
 }
 
-static inline unibin_status unibin_acc_wait_async(int queue, int waiter) { return unibin_acc_wait_queues(UNIBIN_DEFAULT, waiter, &queue, 1); }
-static inline unibin_status unibin_acc_wait_all_async(int waiter) { return unibin_acc_wait_queues(UNIBIN_DEFAULT, waiter, NULL, 0); }
+static inline unibin_status unibin_acc_wait_async(int queue, int waiter) {
+    return unibin_acc_wait_queues(UNIBIN_DEFAULT, waiter, &queue, 1);
+}
+static inline unibin_status unibin_acc_wait_all_async(int waiter) {
+    return unibin_acc_wait_queues(UNIBIN_DEFAULT, waiter, NULL, 0);
+}
 static inline unibin_status unibin_acc_wait(int queue) { return unibin_acc_wait_async(queue, UNIBIN_ACC_SYNC); }
 static inline unibin_status unibin_acc_wait_all(void) { return unibin_acc_wait_all_async(UNIBIN_ACC_SYNC); }
 static inline int unibin_acc_wait_any(int count, const int *queues) {
@@ -152,18 +162,20 @@ static inline int unibin_acc_is_present(const void *host, size_t size) {
     unibin_get_device_pointer(UNIBIN_DEFAULT, host, size, &pointer);
     return pointer != NULL;
 }
-static inline unibin_status unibin_acc_map_data(void *host, void *pointer, size_t size) { return unibin_associate(UNIBIN_DEFAULT, host, size, pointer); }
+static inline unibin_status unibin_acc_map_data(void *host, void *pointer, size_t size) {
+    return unibin_associate(UNIBIN_DEFAULT, host, size, pointer);
+}
 static inline unibin_status unibin_acc_unmap_data(void *host) { return unibin_disassociate(UNIBIN_DEFAULT, host); }
 
 /* unibin_acc_NAME(host, size) and unibin_acc_NAME_async(host, size, queue), for each NAME below. */
-#define UNIBIN__ASYNC(name, construct, flags)                                                       \
+#define UNIBIN__ASYNC(name, construct, flags)                                                         \
     static inline unibin_status unibin_acc_##name##_async(const void *host, size_t size, int queue) { \
-        unibin_arg item = {host, size, flags};                                                      \
-        return unibin_acc_##construct(UNIBIN_DEFAULT, queue, &item, 1);                             \
+        unibin_arg item = {host, size, flags};                                                        \
+        return unibin_acc_##construct(UNIBIN_DEFAULT, queue, &item, 1);                               \
     }
-#define UNIBIN__ENTER(name, flags)                                                                    \
-    UNIBIN__ASYNC(name, enter_data, flags)                                                            \
-    static inline void *unibin_acc_##name(const void *host, size_t size) {                            \
+#define UNIBIN__ENTER(name, flags)                                                                         \
+    UNIBIN__ASYNC(name, enter_data, flags)                                                                 \
+    static inline void *unibin_acc_##name(const void *host, size_t size) {                                 \
         return unibin_acc_##name##_async(host, size, UNIBIN_ACC_SYNC) ? NULL : unibin_acc_deviceptr(host); \
     }
 #define UNIBIN__ROUTINE(name, construct, flags)                                    \
@@ -181,34 +193,49 @@ UNIBIN__ROUTINE(update_device, update, UNIBIN_MAP_TO)
 UNIBIN__ROUTINE(update_self, update, UNIBIN_MAP_FROM)
 
 /* unibin_acc_NAME(to, from, size) and unibin_acc_NAME_async(to, from, size, queue). */
-#define UNIBIN__MEMCPY(name, to_device, from_device)                                                          \
+#define UNIBIN__MEMCPY(name, to_device, from_device)                                                            \
     static inline unibin_status unibin_acc_##name##_async(void *to, const void *from, size_t size, int queue) { \
-        return unibin_acc_copy(UNIBIN_DEFAULT, queue, to_device, to, from_device, from, size);                \
-    }                                                                                                         \
-    static inline unibin_status unibin_acc_##name(void *to, const void *from, size_t size) {                  \
-        return unibin_acc_##name##_async(to, from, size, UNIBIN_ACC_SYNC);                                    \
+        return unibin_acc_copy(UNIBIN_DEFAULT, queue, to_device, to, from_device, from, size);                  \
+    }                                                                                                           \
+    static inline unibin_status unibin_acc_##name(void *to, const void *from, size_t size) {                    \
+        return unibin_acc_##name##_async(to, from, size, UNIBIN_ACC_SYNC);                                      \
     }
 UNIBIN__MEMCPY(memcpy_to_device, UNIBIN_DEFAULT, UNIBIN_HOST)
 UNIBIN__MEMCPY(memcpy_from_device, UNIBIN_HOST, UNIBIN_DEFAULT)
 UNIBIN__MEMCPY(memcpy_device, UNIBIN_DEFAULT, UNIBIN_DEFAULT)
 
-/* Between two devices' copies of present host data. The devices are given by their numbers; the queue is the source's. */
-static inline unibin_status unibin_acc_memcpy_d2d_async(void *to, const void *from, size_t size, int to_device, int from_device, int queue) {
+/* Between two devices' copies of present host data. The devices are given by their numbers; the queue is the source's.
+ */
+static inline unibin_status unibin_acc_memcpy_d2d_async(void *to, const void *from, size_t size, int to_device,
+                                                        int from_device, int queue) {
     void *target = NULL, *source = NULL;
     unibin_status status = unibin_get_device_pointer(to_device, to, size, &target);
     if (!status) status = unibin_get_device_pointer(from_device, from, size, &source);
     return status ? status : unibin_acc_copy(from_device, queue, to_device, target, from_device, source, size);
 }
-static inline unibin_status unibin_acc_memcpy_d2d(void *to, const void *from, size_t size, int to_device, int from_device) {
+static inline unibin_status unibin_acc_memcpy_d2d(void *to, const void *from, size_t size, int to_device,
+                                                  int from_device) {
     return unibin_acc_memcpy_d2d_async(to, from, size, to_device, from_device, UNIBIN_ACC_SYNC);
 }
 
-static inline unibin_status unibin_acc_attach_async(void **pointer, int queue) { return unibin_acc_attach_pointer(UNIBIN_DEFAULT, queue, pointer); }
-static inline unibin_status unibin_acc_detach_async(void **pointer, int queue) { return unibin_acc_detach_pointer(UNIBIN_DEFAULT, queue, pointer, 0); }
-static inline unibin_status unibin_acc_detach_finalize_async(void **pointer, int queue) { return unibin_acc_detach_pointer(UNIBIN_DEFAULT, queue, pointer, 1); }
-static inline unibin_status unibin_acc_attach(void **pointer) { return unibin_acc_attach_async(pointer, UNIBIN_ACC_SYNC); }
-static inline unibin_status unibin_acc_detach(void **pointer) { return unibin_acc_detach_async(pointer, UNIBIN_ACC_SYNC); }
-static inline unibin_status unibin_acc_detach_finalize(void **pointer) { return unibin_acc_detach_finalize_async(pointer, UNIBIN_ACC_SYNC); }
+static inline unibin_status unibin_acc_attach_async(void **pointer, int queue) {
+    return unibin_acc_attach_pointer(UNIBIN_DEFAULT, queue, pointer);
+}
+static inline unibin_status unibin_acc_detach_async(void **pointer, int queue) {
+    return unibin_acc_detach_pointer(UNIBIN_DEFAULT, queue, pointer, 0);
+}
+static inline unibin_status unibin_acc_detach_finalize_async(void **pointer, int queue) {
+    return unibin_acc_detach_pointer(UNIBIN_DEFAULT, queue, pointer, 1);
+}
+static inline unibin_status unibin_acc_attach(void **pointer) {
+    return unibin_acc_attach_async(pointer, UNIBIN_ACC_SYNC);
+}
+static inline unibin_status unibin_acc_detach(void **pointer) {
+    return unibin_acc_detach_async(pointer, UNIBIN_ACC_SYNC);
+}
+static inline unibin_status unibin_acc_detach_finalize(void **pointer) {
+    return unibin_acc_detach_finalize_async(pointer, UNIBIN_ACC_SYNC);
+}
 
 #ifdef __cplusplus
 }

@@ -35,10 +35,14 @@ typedef struct unibin_omp_clauses {
 
 /* The constructs. A `target data` region is an enter and an exit. Exit and update pass over absent data, unless it is
  * marked UNIBIN_MAP_PRESENT. A construct changes a mapping's reference count once, however many items lie in it. */
-unibin_status unibin_omp_target(int device, const unibin_kernel *kernel, const unibin_omp_clauses *clauses, const unibin_arg *args, size_t count);
-unibin_status unibin_omp_target_enter_data(int device, const unibin_omp_clauses *clauses, const unibin_arg *items, size_t count);
-unibin_status unibin_omp_target_exit_data(int device, const unibin_omp_clauses *clauses, const unibin_arg *items, size_t count);
-unibin_status unibin_omp_target_update(int device, const unibin_omp_clauses *clauses, const unibin_arg *items, size_t count);
+unibin_status unibin_omp_target(int device, const unibin_kernel *kernel, const unibin_omp_clauses *clauses,
+                                const unibin_arg *args, size_t count);
+unibin_status unibin_omp_target_enter_data(int device, const unibin_omp_clauses *clauses, const unibin_arg *items,
+                                           size_t count);
+unibin_status unibin_omp_target_exit_data(int device, const unibin_omp_clauses *clauses, const unibin_arg *items,
+                                          size_t count);
+unibin_status unibin_omp_target_update(int device, const unibin_omp_clauses *clauses, const unibin_arg *items,
+                                       size_t count);
 
 /* Waits for the deferred constructs that the dependences name; with none, for all of this thread's. Gives the first
  * error among them. A construct that depends on one that failed does not run. */
@@ -54,7 +58,8 @@ typedef struct unibin_omp_rectangle {
     const size_t *to_dimensions, *from_dimensions;
 } unibin_omp_rectangle;
 
-unibin_status unibin_omp_target_copy(int to_device, void *to, int from_device, const void *from, const unibin_omp_rectangle *part, const unibin_omp_clauses *clauses);
+unibin_status unibin_omp_target_copy(int to_device, void *to, int from_device, const void *from,
+                                     const unibin_omp_rectangle *part, const unibin_omp_clauses *clauses);
 
 /* ---- The device routines, with OpenMP's arguments and results. After a failure, see unibin_last_error(). ---- */
 
@@ -97,29 +102,44 @@ static inline int unibin_omp_target_is_accessible(const void *host, size_t size,
     (void)host, (void)size;
     return !unibin_get_device_info(device, &info) && info.type == UNIBIN_TYPE_HOST;
 }
-static inline int unibin_omp_target_associate_ptr(const void *host, const void *pointer, size_t size, size_t offset, int device) {
+static inline int unibin_omp_target_associate_ptr(const void *host, const void *pointer, size_t size, size_t offset,
+                                                  int device) {
     return unibin_associate(device, host, size, (const char *)pointer + offset);
 }
 static inline int unibin_omp_target_disassociate_ptr(const void *host, int device) {
     return unibin_disassociate(device, host);
 }
 
-static inline int unibin_omp_target_memcpy(void *to, const void *from, size_t size, size_t to_offset, size_t from_offset, int to_device, int from_device) {
+static inline int unibin_omp_target_memcpy(void *to, const void *from, size_t size, size_t to_offset,
+                                           size_t from_offset, int to_device, int from_device) {
     return unibin_copy(to_device, (char *)to + to_offset, from_device, (const char *)from + from_offset, size);
 }
 /* With both pointers NULL, these two give the number of dimensions that is supported. */
-static inline int unibin_omp_target_memcpy_rect(void *to, const void *from, size_t element_size, int num_dims, const size_t *volume, const size_t *to_offsets, const size_t *from_offsets, const size_t *to_dimensions, const size_t *from_dimensions, int to_device, int from_device) {
-    unibin_omp_rectangle part = {element_size, (size_t)num_dims, volume, to_offsets, from_offsets, to_dimensions, from_dimensions};
+static inline int unibin_omp_target_memcpy_rect(void *to, const void *from, size_t element_size, int num_dims,
+                                                const size_t *volume, const size_t *to_offsets,
+                                                const size_t *from_offsets, const size_t *to_dimensions,
+                                                const size_t *from_dimensions, int to_device, int from_device) {
+    unibin_omp_rectangle part = {element_size, (size_t)num_dims, volume,         to_offsets,
+                                 from_offsets, to_dimensions,    from_dimensions};
     return !to && !from ? INT_MAX : (int)unibin_omp_target_copy(to_device, to, from_device, from, &part, NULL);
 }
-static inline int unibin_omp_target_memcpy_rect_async(void *to, const void *from, size_t element_size, int num_dims, const size_t *volume, const size_t *to_offsets, const size_t *from_offsets, const size_t *to_dimensions, const size_t *from_dimensions, int to_device, int from_device, int num_depend, const unibin_omp_depend *depend) {
-    unibin_omp_rectangle part = {element_size, (size_t)num_dims, volume, to_offsets, from_offsets, to_dimensions, from_dimensions};
+static inline int unibin_omp_target_memcpy_rect_async(void *to, const void *from, size_t element_size, int num_dims,
+                                                      const size_t *volume, const size_t *to_offsets,
+                                                      const size_t *from_offsets, const size_t *to_dimensions,
+                                                      const size_t *from_dimensions, int to_device, int from_device,
+                                                      int num_depend, const unibin_omp_depend *depend) {
+    unibin_omp_rectangle part = {element_size, (size_t)num_dims, volume,         to_offsets,
+                                 from_offsets, to_dimensions,    from_dimensions};
     unibin_omp_clauses clauses = {0, 0, 0, 1, depend, (size_t)num_depend, {0, 0}};
     return !to && !from ? INT_MAX : (int)unibin_omp_target_copy(to_device, to, from_device, from, &part, &clauses);
 }
-static inline int unibin_omp_target_memcpy_async(void *to, const void *from, size_t size, size_t to_offset, size_t from_offset, int to_device, int from_device, int num_depend, const unibin_omp_depend *depend) {
+static inline int unibin_omp_target_memcpy_async(void *to, const void *from, size_t size, size_t to_offset,
+                                                 size_t from_offset, int to_device, int from_device, int num_depend,
+                                                 const unibin_omp_depend *depend) {
     size_t to_end = to_offset + size, from_end = from_offset + size;
-    return size == 0 ? 0 : unibin_omp_target_memcpy_rect_async(to, from, 1, 1, &size, &to_offset, &from_offset, &to_end, &from_end, to_device, from_device, num_depend, depend);
+    return size == 0 ? 0
+                     : unibin_omp_target_memcpy_rect_async(to, from, 1, 1, &size, &to_offset, &from_offset, &to_end,
+                                                           &from_end, to_device, from_device, num_depend, depend);
 }
 
 #ifdef __cplusplus

@@ -68,7 +68,9 @@ unsafe fn copy_global(
 }
 
 super::interface! {
-    fn unibin_init() { runtime::get()?.configure(|_| Ok(())) }
+    fn unibin_init() {
+        runtime::get()?.configure(|_| Ok(()))
+    }
     fn unibin_init_args(argc: *mut c_int, argv: *mut *mut c_char) {
         let given = list(argv, (*one(argc)?).max(0) as usize)?.to_vec();
         let words = given.iter().map(|&word| Ok(text(word)?.into_owned())).collect::<Result<Vec<_>>>()?;
@@ -80,21 +82,28 @@ super::interface! {
         }
         Ok(())
     }
-    fn unibin_get_model(model: *mut c_int) { give(model, || Ok(runtime::get()?.model()? as c_int + 1)) }
+    fn unibin_get_model(model: *mut c_int) {
+        give(model, || Ok(runtime::get()?.model()? as c_int + 1))
+    }
 
     fn unibin_count_devices(kind: c_int, count: *mut c_int) {
         give(count, || Ok(refreshed()?.of_type(device_type(kind)?).count() as c_int))
     }
-    fn unibin_count_present_devices(count: *mut c_int) { give(count, || Ok(runtime::get()?.present().len() as c_int)) }
+    fn unibin_count_present_devices(count: *mut c_int) {
+        give(count, || Ok(runtime::get()?.present().len() as c_int))
+    }
     fn unibin_find_device(kind: c_int, number: c_int, device: *mut c_int) {
         give(device, || {
             let (runtime, kind) = (refreshed()?, device_type(kind)?);
-            let found = if number < 0 { runtime.own_of_type(kind) } else { runtime.nth_of_type(kind, number as usize) }?;
+            let found =
+                if number < 0 { runtime.own_of_type(kind) } else { runtime.nth_of_type(kind, number as usize) }?;
             Ok(found.number.get().map_or(runtime::HOST, |&number| number as c_int))
         })
     }
     fn unibin_get_device_info(device: c_int, info: *mut DeviceInfo) {
-        give(info, || runtime::get().and_then(|runtime| Ok(DeviceInfo::of(runtime.device_to_describe(device)?, runtime))))
+        give(info, || {
+            runtime::get().and_then(|runtime| Ok(DeviceInfo::of(runtime.device_to_describe(device)?, runtime)))
+        })
     }
     fn unibin_get_present_device_info(index: c_int, info: *mut DeviceInfo) {
         give(info, || {
@@ -105,12 +114,16 @@ super::interface! {
             Ok(DeviceInfo::of(device.ok_or_else(|| error!(NoDevice, "there is no present device {index}"))?, runtime))
         })
     }
-    fn unibin_get_driver_report(report: *mut *const c_char) { give(report, || Ok(runtime::get()?.driver_report.as_ptr())) }
+    fn unibin_get_driver_report(report: *mut *const c_char) {
+        give(report, || Ok(runtime::get()?.driver_report.as_ptr()))
+    }
     fn unibin_set_default_device(device: c_int) {
         runtime::get()?.set_own_default((device != DEFAULT).then(|| on(device)).transpose()?);
         Ok(())
     }
-    fn unibin_init_device(device: c_int) { on(device).and_then(|device| device.backend.activate().map_err(|e| e.within(device))) }
+    fn unibin_init_device(device: c_int) {
+        on(device).and_then(|device| device.backend.activate().map_err(|e| e.within(device)))
+    }
 
     fn unibin_find_kernel_near(near: *const c_void, name: *const c_char, kernel: *mut *const Handle) {
         give(kernel, || Ok(&raw const runtime::get()?.find_kernel(near as usize, &text(name)?)?.handle))
@@ -119,19 +132,39 @@ super::interface! {
         let wish = Wish::Limits { teams: 0, threads: 0, trip_count };
         model::launch(device, kernel, wish, std::ptr::null_mut(), list(arguments, count)?)
     }
-    fn unibin_launch_grid(device: c_int, kernel: *const Handle, grid: *const Grid, arguments: *const Argument, count: usize) {
+    fn unibin_launch_grid(
+        device: c_int,
+        kernel: *const Handle,
+        grid: *const Grid,
+        arguments: *const Argument,
+        count: usize,
+    ) {
         let grid = one(grid)?;
         model::launch(device, kernel, grid.wish(), grid.stream, list(arguments, count)?)
     }
-    fn unibin_stream_create(device: c_int, stream: *mut Stream) { give(stream, || on(device)?.backend.create_stream()) }
-    fn unibin_stream_wait(device: c_int, stream: Stream) { on(device)?.backend.finish_stream(stream, false) }
-    fn unibin_stream_destroy(device: c_int, stream: Stream) { on(device)?.backend.finish_stream(stream, !stream.is_null()) }
+    fn unibin_stream_create(device: c_int, stream: *mut Stream) {
+        give(stream, || on(device)?.backend.create_stream())
+    }
+    fn unibin_stream_wait(device: c_int, stream: Stream) {
+        on(device)?.backend.finish_stream(stream, false)
+    }
+    fn unibin_stream_destroy(device: c_int, stream: Stream) {
+        on(device)?.backend.finish_stream(stream, !stream.is_null())
+    }
 
-    fn unibin_map(device: c_int, items: *const Argument, count: usize) { model::data(Construct::Enter, device, list(items, count)?) }
-    fn unibin_unmap(device: c_int, items: *const Argument, count: usize) { model::data(Construct::Exit, device, list(items, count)?) }
-    fn unibin_update(device: c_int, items: *const Argument, count: usize) { model::data(Construct::Update, device, list(items, count)?) }
+    fn unibin_map(device: c_int, items: *const Argument, count: usize) {
+        model::data(Construct::Enter, device, list(items, count)?)
+    }
+    fn unibin_unmap(device: c_int, items: *const Argument, count: usize) {
+        model::data(Construct::Exit, device, list(items, count)?)
+    }
+    fn unibin_update(device: c_int, items: *const Argument, count: usize) {
+        model::data(Construct::Update, device, list(items, count)?)
+    }
     fn unibin_get_device_pointer(device: c_int, host: *const c_void, size: usize, pointer: *mut Address) {
-        give(pointer, || Ok(on(device)?.device_address(host as usize..(host as usize).saturating_add(size)).unwrap_or(0)))
+        give(pointer, || {
+            Ok(on(device)?.device_address(host as usize..(host as usize).saturating_add(size)).unwrap_or(0))
+        })
     }
     fn unibin_get_host_pointer(device: c_int, pointer: Address, host: *mut usize) {
         give(host, || Ok(on(device)?.host_address(pointer).unwrap_or(0)))
@@ -139,24 +172,51 @@ super::interface! {
     fn unibin_associate(device: c_int, host: usize, size: usize, pointer: Address) {
         on(device)?.associate(Argument { address: host, size, flags: 0 }, pointer)
     }
-    fn unibin_disassociate(device: c_int, host: usize) { on(device)?.disassociate(host) }
+    fn unibin_disassociate(device: c_int, host: usize) {
+        on(device)?.disassociate(host)
+    }
     fn unibin_allocate(device: c_int, size: usize, pointer: *mut Address) {
-        give(pointer, || on(device).and_then(|device| if size == 0 { Ok(0) } else { device.allocate(size).map_err(|e| e.within(device)) }))
+        give(pointer, || {
+            on(device)
+                .and_then(|device| if size == 0 { Ok(0) } else { device.allocate(size).map_err(|e| e.within(device)) })
+        })
     }
     fn unibin_free(device: c_int, pointer: Address) {
-        on(device).and_then(|device| if pointer == 0 { Ok(()) } else { device.backend.free(pointer).map_err(|e| e.within(device)) })
+        on(device).and_then(|device| {
+            if pointer == 0 { Ok(()) } else { device.backend.free(pointer).map_err(|e| e.within(device)) }
+        })
     }
     fn unibin_copy(to_device: c_int, to: *const c_void, from_device: c_int, from: *const c_void, size: usize) {
         plain_copy([(to_device, to), (from_device, from)], size)?.run()
     }
-    fn unibin_read_global_near(near: *const c_void, device: c_int, name: *const c_char, offset: usize, host: usize, size: usize) {
+    fn unibin_read_global_near(
+        near: *const c_void,
+        device: c_int,
+        name: *const c_char,
+        offset: usize,
+        host: usize,
+        size: usize,
+    ) {
         copy_global(near, device, name, offset, Argument { address: host, size, flags: Argument::FROM })
     }
-    fn unibin_write_global_near(near: *const c_void, device: c_int, name: *const c_char, offset: usize, host: usize, size: usize) {
+    fn unibin_write_global_near(
+        near: *const c_void,
+        device: c_int,
+        name: *const c_char,
+        offset: usize,
+        host: usize,
+        size: usize,
+    ) {
         copy_global(near, device, name, offset, Argument { address: host, size, flags: Argument::TO })
     }
 
-    fn unibin_omp_target(device: c_int, kernel: *const Handle, clauses: *const OmpClauses, arguments: *const Argument, count: usize) {
+    fn unibin_omp_target(
+        device: c_int,
+        kernel: *const Handle,
+        clauses: *const OmpClauses,
+        arguments: *const Argument,
+        count: usize,
+    ) {
         let (wish, timing) = OmpClauses::read(clauses)?;
         omp::target(device, kernel, wish, timing, list(arguments, count)?)
     }
@@ -170,18 +230,36 @@ super::interface! {
         omp::data(Construct::Update, device, OmpClauses::read(clauses)?.1, list(items, count)?)
     }
     fn unibin_omp_target_copy(
-        to_device: c_int, to: *const c_void, from_device: c_int, from: *const c_void,
-        part: *const OmpRectangle, clauses: *const OmpClauses
+        to_device: c_int,
+        to: *const c_void,
+        from_device: c_int,
+        from: *const c_void,
+        part: *const OmpRectangle,
+        clauses: *const OmpClauses,
     ) {
         omp::copy(copying([(to_device, to), (from_device, from)], &one(part)?.read()?)?, OmpClauses::read(clauses)?.1)
     }
-    fn unibin_omp_taskwait_depend(depend: *const Depend, count: usize) { omp::taskwait(list(depend, count)?) }
+    fn unibin_omp_taskwait_depend(depend: *const Depend, count: usize) {
+        omp::taskwait(list(depend, count)?)
+    }
 
     fn unibin_acc_parallel(
-        device: c_int, queue: c_int, kernel: *const Handle, clauses: *const AccClauses, arguments: *const Argument, count: usize
+        device: c_int,
+        queue: c_int,
+        kernel: *const Handle,
+        clauses: *const AccClauses,
+        arguments: *const Argument,
+        count: usize,
     ) {
-        let AccClauses { num_gangs, num_workers, vector_length, trip_count, .. } = clauses.as_ref().copied().unwrap_or_default();
-        acc::parallel(device, queue, kernel, acc::wish(num_gangs, num_workers, vector_length, trip_count), list(arguments, count)?)
+        let AccClauses { num_gangs, num_workers, vector_length, trip_count, .. } =
+            clauses.as_ref().copied().unwrap_or_default();
+        acc::parallel(
+            device,
+            queue,
+            kernel,
+            acc::wish(num_gangs, num_workers, vector_length, trip_count),
+            list(arguments, count)?,
+        )
     }
     fn unibin_acc_data_begin(device: c_int, queue: c_int, items: *const Argument, count: usize) {
         acc::data(acc::BEGIN, device, queue, list(items, count)?)
@@ -199,7 +277,13 @@ super::interface! {
         acc::data(acc::operation(Construct::Update), device, queue, list(items, count)?)
     }
     fn unibin_acc_copy(
-        device: c_int, queue: c_int, to_device: c_int, to: *const c_void, from_device: c_int, from: *const c_void, size: usize
+        device: c_int,
+        queue: c_int,
+        to_device: c_int,
+        to: *const c_void,
+        from_device: c_int,
+        from: *const c_void,
+        size: usize,
     ) {
         let copying = plain_copy([(to_device, to), (from_device, from)], size)?;
         acc::submit(device, queue, |_| Ok(Box::new(move || copying.run())))
@@ -219,6 +303,10 @@ super::interface! {
     fn unibin_acc_wait_any_queue(device: c_int, queues: *const c_int, count: usize, index: *mut c_int) {
         give(index, || Ok(acc::wait_any(device, list(queues, count)?)?.map_or(-1, |place| place as c_int)))
     }
-    fn unibin_acc_get_default_queue(queue: *mut c_int) { give(queue, || Ok(acc::default_queue())) }
-    fn unibin_acc_set_default_async(queue: c_int) { acc::set_default_queue(queue) }
+    fn unibin_acc_get_default_queue(queue: *mut c_int) {
+        give(queue, || Ok(acc::default_queue()))
+    }
+    fn unibin_acc_set_default_async(queue: c_int) {
+        acc::set_default_queue(queue)
+    }
 }

@@ -34,7 +34,7 @@ fn guard(body: impl FnOnce() -> Result) -> c_int {
 /// Declares the interface: the table, this copy's entries for it, and the functions that forward through it.
 /// The table is only ever appended to, so copies from different releases can serve each other.
 macro_rules! interface {
-    ($(fn $name:ident($($parameter:ident: $type:ty),*) $body:block)*) => {
+    ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
         #[repr(C)]
         pub(super) struct Table {
             /// In bytes. This is its version.

@@ -26,7 +26,8 @@ UNIBIN__INLINE void unibin_barrier(void) {
 /* OCML's switches. ROCm has a bitcode file for each, but none for a processor that is newer than it. OCML asks of the
  * ISA version only whether it is GFX9 or later. */
 #ifdef UNIBIN__LINK_MATH_LIBRARY
-#define UNIBIN__SWITCH(type, name) UNIBIN__C const __attribute__((address_space(4), visibility("hidden"))) type __oclc_##name
+#define UNIBIN__SWITCH(type, name) \
+    UNIBIN__C const __attribute__((address_space(4), visibility("hidden"))) type __oclc_##name
 UNIBIN__SWITCH(bool, finite_only_opt) = false;
 UNIBIN__SWITCH(bool, unsafe_math_opt) = false;
 UNIBIN__SWITCH(bool, daz_opt) = false;

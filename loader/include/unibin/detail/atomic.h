@@ -11,10 +11,16 @@
 #define UNIBIN__NAME(name, suffix) unibin_##name
 #else
 #define UNIBIN__NAME(name, suffix) unibin__##name##_##suffix
-#define UNIBIN__PICK(name, pointer)                                                                               \
-    _Generic(*(pointer), int: unibin__##name##_i, unsigned: unibin__##name##_u, long: unibin__##name##_l,        \
-             unsigned long: unibin__##name##_ul, long long: unibin__##name##_ll,                                  \
-             unsigned long long: unibin__##name##_ull, float: unibin__##name##_f, double: unibin__##name##_d)
+#define UNIBIN__PICK(name, pointer)               \
+    _Generic(*(pointer),                          \
+        int: unibin__##name##_i,                  \
+        unsigned: unibin__##name##_u,             \
+        long: unibin__##name##_l,                 \
+        unsigned long: unibin__##name##_ul,       \
+        long long: unibin__##name##_ll,           \
+        unsigned long long: unibin__##name##_ull, \
+        float: unibin__##name##_f,                \
+        double: unibin__##name##_d)
 
 /* Each changes *pointer in one step and returns its old value. None orders other accesses to memory. */
 #define unibin_atomic_add(pointer, value) UNIBIN__PICK(atomic_add, pointer)(pointer, value)
@@ -29,27 +35,28 @@
 #define unibin_reduce_max(pointer, value) UNIBIN__PICK(reduce_max, pointer)(pointer, value)
 #endif
 
-#define UNIBIN__BY_RETRY(type, operation, COMBINE)                                                              \
-    type old, next;                                                                                             \
-    __atomic_load(pointer, &old, __ATOMIC_RELAXED);                                                             \
-    do next = COMBINE(old, value);                                                                              \
-    while (!__atomic_compare_exchange(pointer, &old, &next, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED));        \
+#define UNIBIN__BY_RETRY(type, operation, COMBINE)                                                       \
+    type old, next;                                                                                      \
+    __atomic_load(pointer, &old, __ATOMIC_RELAXED);                                                      \
+    do next = COMBINE(old, value);                                                                       \
+    while (!__atomic_compare_exchange(pointer, &old, &next, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
     return old;
 
 /* gcc has no built-in for a minimum, a maximum or a floating-point sum. */
 #ifdef __clang__
-#define UNIBIN__BY_BUILT_IN(type, operation, COMBINE) return __atomic_fetch_##operation(pointer, value, __ATOMIC_RELAXED);
+#define UNIBIN__BY_BUILT_IN(type, operation, COMBINE) \
+    return __atomic_fetch_##operation(pointer, value, __ATOMIC_RELAXED);
 #else
 #define UNIBIN__BY_BUILT_IN UNIBIN__BY_RETRY
 #endif
 
-#define UNIBIN__COMBINERS(type, suffix, operation, reduction, COMBINE, HOW)                     \
-    UNIBIN__INLINE type UNIBIN__NAME(atomic_##operation, suffix)(type * pointer, type value) {  \
-        HOW(type, operation, COMBINE)                                                           \
-    }                                                                                           \
-    UNIBIN__INLINE void UNIBIN__NAME(reduce_##reduction, suffix)(type * pointer, type value) {  \
-        UNIBIN__COMBINE_TEAM(type, COMBINE, value);                                             \
-        if (unibin_thread_id() == 0) UNIBIN__NAME(atomic_##operation, suffix)(pointer, value);  \
+#define UNIBIN__COMBINERS(type, suffix, operation, reduction, COMBINE, HOW)                    \
+    UNIBIN__INLINE type UNIBIN__NAME(atomic_##operation, suffix)(type * pointer, type value) { \
+        HOW(type, operation, COMBINE)                                                          \
+    }                                                                                          \
+    UNIBIN__INLINE void UNIBIN__NAME(reduce_##reduction, suffix)(type * pointer, type value) { \
+        UNIBIN__COMBINE_TEAM(type, COMBINE, value);                                            \
+        if (unibin_thread_id() == 0) UNIBIN__NAME(atomic_##operation, suffix)(pointer, value); \
     }
 
 #define UNIBIN__ATOMICS(type, suffix, HOW_TO_COMPARE)                                                     \

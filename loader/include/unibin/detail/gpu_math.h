@@ -23,17 +23,20 @@
 /* C++ overloads for float. As a template it yields to the double version for integer and mixed arguments. */
 #ifdef __cplusplus
 template <typename T> struct unibin__only_float {};
-template <> struct unibin__only_float<float> { typedef float type; };
-#define UNIBIN__OVERLOAD(name, count) \
-    template <typename T>             \
-    UNIBIN__INLINE typename unibin__only_float<T>::type name UNIBIN__TAKES_##count(T) { return name##f UNIBIN__GIVES_##count; }
+template <> struct unibin__only_float<float> {
+    typedef float type;
+};
+#define UNIBIN__OVERLOAD(name, count)                                                                         \
+    template <typename T> UNIBIN__INLINE typename unibin__only_float<T>::type name UNIBIN__TAKES_##count(T) { \
+        return name##f UNIBIN__GIVES_##count;                                                                 \
+    }
 #else
 #define UNIBIN__OVERLOAD(name, count)
 #endif
 
 /* A function that the compiler turns into instructions. */
-#define UNIBIN__BUILT_IN(name, count)                          \
-    UNIBIN__FORWARD(double, name, count, __builtin_##name)     \
+#define UNIBIN__BUILT_IN(name, count)                           \
+    UNIBIN__FORWARD(double, name, count, __builtin_##name)      \
     UNIBIN__FORWARD(float, name##f, count, __builtin_##name##f) \
     UNIBIN__OVERLOAD(name, count)
 

@@ -37,22 +37,22 @@ UNIBIN__INLINE void unibin_barrier(void) {}
 #define UNIBIN__ARGUMENT(type, name) unibin__buffer->name
 #define UNIBIN__ONE(type, name) +1
 
-#define UNIBIN__KERNEL(linkage, name, ...)                                                                    \
-    static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__);                                                 \
-    UNIBIN__EXPORTED_CONSTANT __unibin_params_##name[] = {0 UNIBIN__EACH(UNIBIN__ONE, UNIBIN__NOTHING, __VA_ARGS__) \
-                                                              UNIBIN__EACH(UNIBIN__LAYOUT, UNIBIN__NOTHING, __VA_ARGS__)}; \
-    UNIBIN__C linkage UNIBIN_GLOBAL void __unibin_entry_##name(const void *buffer, uint32_t team, uint32_t teams) { \
-        struct unibin__fields {                                                                               \
-            UNIBIN__EACH(UNIBIN__FIELD, UNIBIN__NOTHING, __VA_ARGS__) char unibin__end;                       \
-        };                                                                                                    \
+#define UNIBIN__KERNEL(linkage, name, ...)                                                                           \
+    static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__);                                                        \
+    UNIBIN__EXPORTED_CONSTANT __unibin_params_##name[] = {0 UNIBIN__EACH(                                            \
+        UNIBIN__ONE, UNIBIN__NOTHING, __VA_ARGS__) UNIBIN__EACH(UNIBIN__LAYOUT, UNIBIN__NOTHING, __VA_ARGS__)};      \
+    UNIBIN__C linkage UNIBIN_GLOBAL void __unibin_entry_##name(const void *buffer, uint32_t team, uint32_t teams) {  \
+        struct unibin__fields {                                                                                      \
+            UNIBIN__EACH(UNIBIN__FIELD, UNIBIN__NOTHING, __VA_ARGS__) char unibin__end;                              \
+        };                                                                                                           \
         __attribute__((unused)) const struct unibin__fields *unibin__buffer = (const struct unibin__fields *)buffer; \
-        /* A kernel may launch another, which then runs on this thread. */                                    \
-        struct unibin__team outer = __unibin_team;                                                            \
-        __unibin_team.id = team;                                                                              \
-        __unibin_team.count = teams;                                                                          \
-        name##__body(UNIBIN__EACH(UNIBIN__ARGUMENT, UNIBIN__COMMA, __VA_ARGS__));                             \
-        __unibin_team = outer;                                                                                \
-    }                                                                                                         \
+        /* A kernel may launch another, which then runs on this thread. */                                           \
+        struct unibin__team outer = __unibin_team;                                                                   \
+        __unibin_team.id = team;                                                                                     \
+        __unibin_team.count = teams;                                                                                 \
+        name##__body(UNIBIN__EACH(UNIBIN__ARGUMENT, UNIBIN__COMMA, __VA_ARGS__));                                    \
+        __unibin_team = outer;                                                                                       \
+    }                                                                                                                \
     static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__)
 
 #define UNIBIN_SHARED(type, name, count)                     \
@@ -74,9 +74,9 @@ UNIBIN__INLINE int64_t unibin__share(int64_t n, int64_t team) {
 #define UNIBIN__VECTORISE
 #endif
 
-#define UNIBIN_FOR_TEAMS(i, n)                                                       \
+#define UNIBIN_FOR_TEAMS(i, n)                                                      \
     for (int64_t i##__count = (n), i = unibin__share(i##__count, unibin_team_id()), \
-                 i##__end = unibin__share(i##__count, unibin_team_id() + 1);         \
+                 i##__end = unibin__share(i##__count, unibin_team_id() + 1);        \
          i < i##__end; i++)
 #define UNIBIN_FOR(i, n) UNIBIN__VECTORISE UNIBIN_FOR_TEAMS(i, n)
 #define UNIBIN_FOR_THREADS(i, n) UNIBIN__VECTORISE for (int64_t i##__end = (n), i = 0; i < i##__end; i++)

@@ -64,13 +64,14 @@ impl Pool {
         let address = &raw const job as usize;
 
         let mut state = lock(&shared.state);
-        state.open.push(address);
+
         for lane in state.workers.len() + 1..lanes {
             let shared = shared.clone();
             // Without the thread the job is only slower.
             let Ok(worker) = spawn(move || shared.serve(lane)) else { break };
             state.workers.push(worker);
         }
+        state.open.push(address);
         let any_asleep = state.sleeping_workers > 0;
         shared.posted.fetch_add(1, Relaxed);
         drop(state);
