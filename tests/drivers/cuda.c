@@ -57,6 +57,8 @@ static bool find_in_ptx(const char *text, const char *name, struct sim_layout *l
     char heading[512];
     snprintf(heading, sizeof heading, ".entry %s(", name);
     if (!(text = strstr(text, heading))) return false;
+    const char *limit = strstr(text, ".maxntid");
+    if (limit && limit < strchr(text, '{')) layout->max_threads = (unsigned)atoi(limit + strlen(".maxntid"));
     for (const char *end = strchr(text, ')'); (text = strstr(text + 1, ".param ")) && text < end;) {
         unsigned bits, count = 1;
         if (sscanf(text, ".param .align %*u .b%u %*[^[][%u]", &bits, &count) != 2 &&
@@ -188,7 +190,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                         unsigned bz, unsigned shared, CUstream stream, void **arguments, void **extra) {
     return SIM_CALL(
-        extra ? SIM_INVALID_VALUE
-              : sim_launch(current(), function, (unsigned[]){gx, gy, gz, bx, by, bz}, shared, stream, arguments));
+        extra || gy > 65535 || gz > 65535 || bz > 64
+            ? SIM_INVALID_VALUE
+            : sim_launch(current(), function, (unsigned[]){gx, gy, gz, bx, by, bz}, shared, stream, arguments));
 }
 #endif

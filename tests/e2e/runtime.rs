@@ -38,10 +38,11 @@ fn every_feature_of_the_kernel_header_works() {
         case.passes(&machine, "./app --offload-model=omp");
         case.passes(&machine, "./app --offload-model=acc");
     }
-    case.sh("cp $P/features.c k.cpp; packager compile k.cpp -I$P --arch sm_80,gfx1100,x86-64 -O0 -o k.o -- -Wall -Wextra -Werror
+    case.sh("cp $P/features.c k.cpp; packager compile k.cpp -I$P --arch sm_80,compute_80,gfx1100,x86-64 -O0 -o k.o -- -Wall -Wextra -Werror
         linker-wrapper cc $P/features_main.c k.o -lm -o clang
         gcc $W -shared -fPIC $P/features.c -lm -o k.so; packager pack k.so -o k.o; linker-wrapper cc $P/features_main.c k.o -lm -o gcc");
     case.passes(&Machine::bare(), "./clang");
+    case.passes(&Machine::of("sm_90"), "./clang");
     case.passes(&Machine::bare(), "./gcc");
 }
 

@@ -209,13 +209,15 @@ static void acc_queues(void) {
 static void globals(void) {
     int64_t totals[2], five = 5;
     int facts[4];
+    int count = unibin_omp_get_num_devices();
     OK(unibin_write_global(1, "totals", 0, &five, 8));
-    for (int device = -1; device < 2; device++) {
+    for (int device = -1; device < count; device++) {
         for (int i = 0; i < 2; i++) OK(unibin_launch(device, K(accumulate), 1, NULL, 0));
         OK(unibin_read_global(device, "totals", 0, totals, sizeof totals));
         EXPECT(totals[1] == (device == 1 ? 10 : 14));
         OK(unibin_launch(device, K(describe), 1, UNIBIN_ARGS(UNIBIN_OUT(facts, 4))));
-        EXPECT(facts[0] == (device < 0 ? 2 : device) && facts[1] == 2 && facts[2] == 3); /* UNIBIN_DEVICE_DEBUG */
+        EXPECT(facts[0] == (device < 0 ? count : device) && facts[1] == count &&
+               facts[2] == 3); /* UNIBIN_DEVICE_DEBUG */
     }
     REFUSED(unibin_write_global(0, "totals", 9, &five, 8), ARGUMENT, "has 16 bytes");
     REFUSED(unibin_read_global(0, "total", 0, &five, 8), NOT_FOUND, "the program has: totals");

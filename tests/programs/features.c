@@ -64,6 +64,28 @@ UNIBIN_KERNEL(combine, (int64_t, n), (struct combined *, out)) {
     COMBINE(int64_t, out->l)
 }
 
+/* Each atomic in turn, from `low` and `high`, which differ in their top bits. Gives the old values, and the last. */
+#define EXTREMES(type, low, high)                                 \
+    {                                                             \
+        type *cell = &out->type##_cell, *seen = out->type##_seen; \
+        *cell = high;                                             \
+        seen[0] = unibin_atomic_min(cell, low);                   \
+        seen[1] = unibin_atomic_max(cell, high);                  \
+        seen[2] = unibin_atomic_cas(cell, low, low);              \
+        seen[3] = unibin_atomic_cas(cell, high, low);             \
+        seen[4] = unibin_atomic_add(cell, high);                  \
+        seen[5] = unibin_atomic_exchange(cell, high);             \
+    }
+
+UNIBIN_KERNEL(extremes, (struct extremes *, out)) {
+    if (unibin_team_id() != 0 || unibin_thread_id() != 0) return;
+    EACH_EXTREME(EXTREMES)
+}
+
+UNIBIN_KERNEL(classify, (const double *, x), (int *, kinds)) {
+    UNIBIN_FOR(i, 3) kinds[i] = !!isnan(x[i]) + 2 * !!isinf(x[i]) + 4 * !!isfinite((float)x[i]);
+}
+
 #define ONE(name) *wide++ = name(x), *narrow++ = name##f((float)x);
 #define TWO(name) *wide++ = name(x, y), *narrow++ = name##f((float)x, (float)y);
 

@@ -47,6 +47,19 @@ static void reductions(int64_t n) {
     CHECK(out.d)
 }
 
+static void extremes(void) {
+    struct extremes out;
+    launch("extremes", 1, UNIBIN_ARGS(UNIBIN_OUT(&out, 1)));
+#define SAW(type, low, high) \
+    EXPECT(!memcmp(out.type##_seen, (type[]){high, low, high, high, low, (low) + (high)}, sizeof out.type##_seen));
+    EACH_EXTREME(SAW)
+
+    double x[] = {NAN, -INFINITY, 1};
+    int kinds[3];
+    launch("classify", 3, UNIBIN_ARGS(UNIBIN_IN(x, 3), UNIBIN_OUT(kinds, 3)));
+    EXPECT(kinds[0] == 1 && kinds[1] == 2 && kinds[2] == 4);
+}
+
 static void long_loop(void) {
     int64_t n = 1ll << 32;
     int count = 0;
@@ -120,6 +133,7 @@ int main(int argc, char **argv) {
     if (argc > 1) return PASSED;
     teams = threads = 0;
     long_loop();
+    extremes();
     parameters();
     maths(0.625, -0.25);
     maths(0.03125, 3);

@@ -82,7 +82,12 @@ pub fn discover_gpus() -> (Vec<Found>, Vec<String>) {
         match discovered {
             Err(reason) => report.push(format!("{vendor}: {reason}")),
             Ok(devices) => {
-                report.push(format!("{vendor}: the driver lists {} device(s)", devices.len()));
+                let version = devices
+                    .iter()
+                    .flatten()
+                    .next()
+                    .map_or(String::new(), |found| format!(" for {}", found.properties.driver));
+                report.push(format!("{vendor}: the driver{version} lists {} device(s)", devices.len()));
                 for (ordinal, device) in devices.into_iter().enumerate() {
                     match device {
                         Ok(found) => gpus.push(found),

@@ -106,7 +106,8 @@ impl<'a> Block<'a> {
         // A GPU lets any barrier go without the threads that have ended. An aligned one may not count on that.
         let needed =
             operand(index, instruction, 1).unwrap_or(self.threads.len() - if aligned { 0 } else { self.ended });
-        if self.arrived[id.unwrap_or(0)] < needed {
+        let counts_warps = operand(index, instruction, 1).is_none_or(|count| count.is_multiple_of(WARP));
+        if self.arrived[id.unwrap_or(0)] < needed || !counts_warps {
             return Vec::new();
         }
         let is_here = |other: usize, at: &Instruction| {
@@ -133,8 +134,13 @@ impl<'a> Block<'a> {
         let mask = self.threads[index].read(instruction.operands.last().expect("the mask is last"), context);
         let members: Vec<_> =
             (first..self.threads.len().min(first + WARP)).filter(|other| mask >> (other - first) & 1 != 0).collect();
-        if !members.iter().all(|&other| self.waiting_at(other).is_some_and(|at| at.operation == instruction.operation))
-        {
+        let mask_of = |other: usize, at: &Instruction| {
+            at.operands.last().map(|mask| self.threads[other].read(mask, context) as u32)
+        };
+        let agrees = |other: usize, at: &Instruction| {
+            at.operation == instruction.operation && mask_of(other, at) == Some(mask as u32)
+        };
+        if !members.iter().all(|&other| self.waiting_at(other).is_some_and(|at| agrees(other, at))) {
             return Vec::new();
         }
         let source = |other: usize, which: usize| {

@@ -1,6 +1,6 @@
 //! From PTX text to a module. Names are resolved as they are met, since PTX declares before it uses.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::decode::{decode, type_named};
 use crate::program::{FUNCTIONS, Function, Global, Module, Operand, Slot};
@@ -42,6 +42,8 @@ struct Parser<'a> {
     /// The function that is being read, and its own names.
     function: Function,
     locals: HashMap<&'a str, Operand>,
+    /// The registers that have been declared: whole names, and the `%r` of `%r<9>`.
+    declared: HashSet<&'a str>,
 }
 
 /// A declaration. Its size is 0 if the brackets are empty.
@@ -131,11 +133,13 @@ impl<'a> Parser<'a> {
             };
         }
         self.module.globals.push(global);
-        self.skip_past(";")
+        if self.accept(";") { Ok(()) } else { Err("this initialiser is not supported".into()) }
     }
 
     fn shared(&mut self) -> Result {
-        let (variable, start) = (self.variable()?, self.module.shared_end());
+        let variable = self.variable()?;
+        // No better aligned than it asks to be.
+        let start = self.module.shared_end() + variable.alignment as u64;
         self.names
             .insert(variable.name, if variable.size == 0 { Operand::DynamicShared } else { Operand::Constant(start) });
         self.module.shared.push(start..start + variable.size as u64);
@@ -160,7 +164,7 @@ impl<'a> Parser<'a> {
         let index = functions.iter().position(|function| function.name == name).unwrap_or(functions.len());
         functions.resize_with(functions.len().max(index + 1), Function::default);
         self.names.insert(name, Operand::Constant(FUNCTIONS + index as u64));
-        // What comes between, such as `.maxntid`, is advice to the compiler.
+        // The driver reads `.maxntid`, which may come between.
         loop {
             match self.next()? {
                 "{" => break self.body()?,
@@ -181,14 +185,7 @@ impl<'a> Parser<'a> {
                 ".shared" => self.shared()?,
                 ".param" | ".local" => self.slot().and_then(|_| self.skip_past(";"))?,
                 ".pragma" | ".callprototype" => self.skip_past(";")?,
-                // Those that start with % are made when they are first used.
-                ".reg" => self
-                    .list(";", Self::next)?
-                    .into_iter()
-                    .filter(|word| word.starts_with(char::is_alphabetic))
-                    .for_each(|name| {
-                        self.register(name);
-                    }),
+                ".reg" => self.list(";", Self::next).map(|words| self.declared.extend(words))?,
                 label if self.accept(":") => labels.extend([(label, self.function.code.len() as u64)]),
                 first => self.instruction(first)?,
             }
@@ -232,7 +229,8 @@ impl<'a> Parser<'a> {
                 "xyz".find(axis)?,
             ))
         };
-        let is_register = word.ends_with(|c: char| c.is_ascii_digit()) || ["%SP", "%SPL", "%temp"].contains(&word);
+        let is_register =
+            self.declared.contains(&word) || self.declared.contains(&word.trim_end_matches(char::is_numeric));
         Ok(match word {
             "{" => Operand::List(self.list("}", Self::operand)?),
             "(" => Operand::List(self.list(")", Self::operand)?),
@@ -261,7 +259,7 @@ impl<'a> Parser<'a> {
                 };
                 Operand::Constant(value.ok_or(format!("the number `{word}` is not supported"))?)
             }
-            _ if word.starts_with('%') && is_register => Operand::Register(self.register(word)),
+            _ if is_register => Operand::Register(self.register(word)),
             _ if word.starts_with('%') => {
                 word.split_once('.').and_then(place).ok_or(format!("`{word}` is not supported"))?
             }

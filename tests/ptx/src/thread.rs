@@ -2,7 +2,7 @@
 
 use crate::arithmetic::compute;
 use crate::memory::{GARBAGE, Ranges, window};
-use crate::program::{FUNCTIONS, Function, Instruction, Module, Operand, Operation, Space, Type};
+use crate::program::{Compute, FUNCTIONS, Function, Instruction, Kind, Module, Operand, Operation, Space, Type};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -170,10 +170,17 @@ impl<'a> Thread<'a> {
         let given: [u64; 4] =
             std::array::from_fn(|index| given.get(index).map_or(0, |operand| self.read(operand, context)));
         let (size, mut found) = (kind.bits as usize / 8, [0; 4]);
+        let is_global = matches!(instruction.space, Space::Global | Space::Generic) && address >> 60 == 0;
         let bytes = context.ranges.locate(instruction.space, address, size * items.len(), shared, &mut self.local)?;
         for (index, element) in bytes.chunks_exact_mut(size).enumerate() {
             found[index] = element.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
             let stored = match instruction.operation {
+                // In global memory, this one flushes subnormal numbers to zero.
+                Operation::Atomic(Compute::Add) if kind == (Type { kind: Kind::Float, bits: 32 }) && is_global => {
+                    let flush = |value: f32| if value.is_subnormal() { 0f32.copysign(value) } else { value };
+                    let [a, b] = [found[0], given[0]].map(|bits| flush(f32::from_bits(bits as u32)));
+                    flush(a + b).to_bits().into()
+                }
                 Operation::Atomic(what) => {
                     compute(what, instruction, [found[0], given[0], given[1], 0], &mut false).ok_or("no such atomic")?
                 }
