@@ -9,7 +9,7 @@ use unibin_packager::{Error, files};
 use crate::capture::Captured;
 
 const HELP: &str =
-    "for more than 2 GiB of device code, link with GNU ld (-fuse-ld=bfd) or lld 17 or newer (-fuse-ld=lld)";
+    "for more than 2 GiB of device code, link with GNU ld (-fuse-ld=bfd), gold, or lld 19 or newer (-fuse-ld=lld)";
 const REACH: u64 = 1 << 31;
 
 fn mentions_overflow(messages: &[u8]) -> bool {

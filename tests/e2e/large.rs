@@ -19,7 +19,7 @@ fn three_gigabytes_link_and_run_in_little_memory() {
             cc -DNAME=k$i -c $P/caller.c -o c$i.o
         done
         (ulimit -Sd 262144; packager pack k[0-4].so -o big.o; packager pack k5.so -o last.o; packager verify big.o); rm k?.so");
-    for (linker, works) in [("bfd", true), ("lld", true), ("gold", false), ("mold", false)] {
+    for (linker, works) in [("bfd", true), ("lld", true), ("gold", true), ("mold", false)] {
         let link = format!(
             "ulimit -Sd 262144; linker-wrapper ./unlimited c++ -fuse-ld={linker} main.o c0.o c5.o big.o last.o -o app"
         );
