@@ -24,9 +24,19 @@ impl<'a> View<'a> {
         self.catalog.modules[module].model.map_or("both".to_owned(), |model| model.to_string())
     }
 
+    /// A module that is named after a C++ kernel would fill the line.
+    fn short_name(&self, module: usize) -> String {
+        let name = self.modules[module];
+        match name.char_indices().nth(40) {
+            Some((end, _)) => format!("{}...", &name[..end]),
+            None if name.is_empty() => "-".to_owned(),
+            None => name.to_owned(),
+        }
+    }
+
     fn image_row(&self, image: &Image) -> [String; 7] {
         [
-            self.modules[image.module].to_owned(),
+            self.short_name(image.module),
             image.target.architecture(),
             image.target.kind().to_owned(),
             self.model(image.module),
@@ -37,7 +47,7 @@ impl<'a> View<'a> {
     }
 
     fn entry_row(&self, entry: &Entry) -> [String; 5] {
-        let module = self.modules[entry.module].to_owned();
+        let module = self.short_name(entry.module);
         [entry.name.clone(), kind(entry).to_owned(), module, self.model(entry.module), entry.shape.to_string()]
     }
 
