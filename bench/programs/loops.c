@@ -16,7 +16,9 @@ static double jacobi(int64_t n, const double *restrict old, double *restrict nex
     for (int64_t row = 1; row < n - 1; row++)
         for (int64_t i = row * n + 1; i < (row + 1) * n - 1; i++) {
             next[i] = 0.25 * (old[i - n] + old[i - 1] + old[i + 1] + old[i + n]);
-            change = fmax(change, fabs(next[i] - old[i]));
+            /* Quicker than fmax, which must look for NaNs. */
+            double moved = fabs(next[i] - old[i]);
+            change = moved > change ? moved : change;
         }
     return change;
 }

@@ -7,7 +7,7 @@ UNIBIN_KERNEL(jacobi, (int64_t, n), (const double *restrict, old), (double *rest
         UNIBIN_FOR_THREADS(column, n - 2) {
             int64_t i = (row + 1) * n + column + 1;
             next[i] = 0.25 * (old[i - n] + old[i - 1] + old[i + 1] + old[i + n]);
-            largest = fmax(largest, fabs(next[i] - old[i]));
+            largest = unibin_fmax(largest, fabs(next[i] - old[i]));
         }
     }
     unibin_reduce_max(change, largest);

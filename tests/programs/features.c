@@ -82,6 +82,18 @@ UNIBIN_KERNEL(extremes, (struct extremes *, out)) {
     EACH_EXTREME(EXTREMES)
 }
 
+UNIBIN_KERNEL(span, (int64_t, n), (double *, wide), (float *, narrow)) {
+    double least = 1e9, most = -1e9;
+    float narrow_least = 1e9f, narrow_most = -1e9f;
+    UNIBIN_FOR(i, n) {
+        int value = (int)(i * 37 % 101) - 50;
+        least = unibin_fmin(least, value), most = unibin_fmax(most, value);
+        narrow_least = unibin_fminf(narrow_least, (float)value), narrow_most = unibin_fmaxf(narrow_most, (float)value);
+    }
+    unibin_reduce_min(wide, least), unibin_reduce_max(wide + 1, most);
+    unibin_reduce_min(narrow, narrow_least), unibin_reduce_max(narrow + 1, narrow_most);
+}
+
 UNIBIN_KERNEL(classify, (const double *, x), (int *, kinds)) {
     UNIBIN_FOR(i, 3) kinds[i] = !!isnan(x[i]) + 2 * !!isinf(x[i]) + 4 * !!isfinite((float)x[i]);
 }

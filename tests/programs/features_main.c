@@ -54,6 +54,12 @@ static void extremes(void) {
     EXPECT(!memcmp(out.type##_seen, (type[]){high, low, high, high, low, (low) + (high)}, sizeof out.type##_seen));
     EACH_EXTREME(SAW)
 
+    int64_t n = 1000;
+    double wide[2] = {0};
+    float narrow[2] = {0};
+    launch("span", n, UNIBIN_ARGS(UNIBIN_VALUE(n), UNIBIN_INOUT(wide, 2), UNIBIN_INOUT(narrow, 2)));
+    EXPECT(wide[0] == -50 && wide[1] == 50 && narrow[0] == -50 && narrow[1] == 50);
+
     double x[] = {NAN, -INFINITY, 1};
     int kinds[3];
     launch("classify", 3, UNIBIN_ARGS(UNIBIN_IN(x, 3), UNIBIN_OUT(kinds, 3)));

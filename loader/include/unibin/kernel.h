@@ -48,6 +48,12 @@ struct unibin_environment {
 /* The same, for a kernel in a header, which several sources of one program may then define. */
 #define UNIBIN_INLINE_KERNEL(name, ...) UNIBIN__KERNEL(__attribute__((weak)), name, __VA_ARGS__)
 
+/* fmin and fmax for finite values only. Unlike those, they let the CPU vectorise a loop that reduces with them. */
+UNIBIN__INLINE double unibin_fmin(double a, double b) { UNIBIN__FINITE return __builtin_fmin(a, b); }
+UNIBIN__INLINE double unibin_fmax(double a, double b) { UNIBIN__FINITE return __builtin_fmax(a, b); }
+UNIBIN__INLINE float unibin_fminf(float a, float b) { UNIBIN__FINITE return __builtin_fminf(a, b); }
+UNIBIN__INLINE float unibin_fmaxf(float a, float b) { UNIBIN__FINITE return __builtin_fmaxf(a, b); }
+
 /* Whether this code runs on a GPU. A constant. */
 UNIBIN__INLINE bool unibin_on_gpu(void) { return UNIBIN__ON_GPU; }
 

@@ -10,6 +10,7 @@
 #include "gpu_math.h"
 
 #define UNIBIN__ON_GPU true
+#define UNIBIN__FINITE
 #define UNIBIN_GLOBAL __attribute__((used, visibility("protected")))
 
 UNIBIN__BEGIN_C

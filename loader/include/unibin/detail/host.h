@@ -70,7 +70,9 @@ UNIBIN__INLINE int64_t unibin__share(int64_t n, int64_t team) {
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define UNIBIN__VECTORISE _Pragma("clang loop vectorize(enable)")
+#define UNIBIN__FINITE _Pragma("float_control(precise, off)")
 #else
+#define UNIBIN__FINITE
 #define UNIBIN__VECTORISE
 #endif
 
