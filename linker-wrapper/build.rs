@@ -20,12 +20,14 @@ const ZSTD_FLAGS: &str =
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect(name));
     let (out, loader, format) = (variable("OUT_DIR"), variable("DEP_UNIBIN_ROOT"), variable("DEP_UNIBIN_FORMAT_ROOT"));
-    for path in [loader.join("src"), loader.join("include"), format.join("src")] {
+    for path in [loader.join("src"), loader.join("include"), loader.join("openmp"), format.join("src")] {
         println!("cargo::rerun-if-changed={}", path.display());
     }
     env::set_current_dir(&out).unwrap();
     let library = compile(&loader, &format);
-    let functions = declared_functions(&loader.join("include"));
+    let private = declared_functions(&loader, &["openmp/interface.h"]);
+    let public = declared_functions(&loader, &["include/unibin.h", "include/unibin/omp.h", "include/unibin/acc.h"]);
+    let functions = [&public[..], &private].concat();
 
     let unwinder = run(Command::new("cc").arg("-print-file-name=libgcc_eh.a"));
     let keep_reachable = |inputs: &[&Path], output| {
@@ -46,14 +48,25 @@ fn main() {
     ]));
     let shared =
         ["-shared", "-s", "-Wl,-soname,libunibin.so.1,--gc-sections,-z,defs,--as-needed", "-o", "libunibin.so"];
-    run(Command::new("cc").args(shared).args(["whole.o", "-lpthread", "-ldl"]));
+    run(Command::new("cc").args(shared).args(["whole.o", &hiding(&private, "private"), "-lpthread", "-ldl"]));
 
     // A library that links the archive should not export our functions as its own.
-    let hide: String = functions.iter().map(|name| format!(".globl {name}\n.hidden {name}\n")).collect();
-    fs::write("hide.s", hide + ".section .note.GNU-stack, \"\", %progbits\n").unwrap();
-    run(Command::new("cc").args(["-c", "hide.s"]));
-    run(Command::new("ld").args(["-r", "-o", "unibin.o", "whole.o", "hide.o"]));
+    run(Command::new("ld").args(["-r", "-o", "unibin.o", "whole.o", &hiding(&functions, "all")]));
     run(Command::new("ar").args(["crsD", "libunibin.a", "unibin.o"]));
+
+    let flags =
+        ["-r", "-nostdlib", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror", "-o", "openmp.o"];
+    let sources =
+        ["constructs.c", "memory.c", "interop.c", "extensions.c"].map(|name| loader.join("openmp").join(name));
+    run(Command::new("cc").args(flags).arg("-I").arg(loader.join("include")).args(sources));
+}
+
+/// Makes an object that keeps `functions` from being exported by what it is linked into.
+fn hiding(functions: &[String], name: &str) -> String {
+    let text: String = functions.iter().map(|name| format!(".globl {name}\n.hidden {name}\n")).collect();
+    fs::write(format!("{name}.s"), text + ".section .note.GNU-stack, \"\", %progbits\n").unwrap();
+    run(Command::new("cc").args(["-c", &format!("{name}.s")]));
+    format!("{name}.o")
 }
 
 /// Runs cargo on a crate that only links the loader, so that the profile is ours, whatever built the wrapper.
@@ -123,10 +136,8 @@ fn without_backtraces(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// The functions that the headers declare and do not define. One that the loader lacks fails the build.
-fn declared_functions(include: &Path) -> Vec<String> {
-    let text = ["unibin.h", "unibin/omp.h", "unibin/acc.h"]
-        .map(|name| fs::read_to_string(include.join(name)).unwrap())
-        .concat();
+fn declared_functions(root: &Path, headers: &[&str]) -> Vec<String> {
+    let text: String = headers.iter().map(|name| fs::read_to_string(root.join(name)).unwrap()).collect();
     let declarations =
         text.lines().filter_map(|line| line.strip_prefix("unibin_status ").or(line.strip_prefix("const char *")));
     declarations.filter_map(|rest| Some(rest.split_once('(')?.0.to_owned())).collect()

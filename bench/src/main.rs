@@ -112,6 +112,28 @@ fn link(bench: &Bench) {
     }
 }
 
+fn openmp(bench: &Bench) {
+    const GPUS: &str = "-fopenmp --offload-arch=sm_80,sm_90,gfx906,gfx90a";
+    bench.sh(&format!(
+        "for name in first launch; do $OFFLOAD $W $B/$name.c -o $name-peer; linker-wrapper $OFFLOAD $W $B/$name.c -o $name-ours; done
+        linker-wrapper clang-19 $W {GPUS} -c $ROOT/examples/openmp/spread.c"
+    ));
+    let [ours, our_peak, peer, peer_peak] = bench.alternate(200, "./first-ours", "./first-peer");
+    at_most("`omp target`: start to first region done, beside libomptarget", ours, peer, 0.25);
+    let cells = [format!("{our_peak} KiB"), format!("{peer_peak} KiB"), format!("{:.3}", our_peak / peer_peak)];
+    row("its peak memory", cells, "≤ 0.250", our_peak / peer_peak <= 0.25);
+    let [ours, peer] = ["ours", "peer"].map(|side| format!("OMP_TARGET_OFFLOAD=mandatory ./launch-{side}"));
+    let [ours, peer] = best_of(bench, [&ours, &peer]);
+    at_most("`omp target`: empty region with 4 present arrays, beside libomptarget's", ours[0], peer[0], 0.5);
+    let link = format!("clang-19 -O2 {GPUS} spread.o -o out");
+    // Both sides take the same ptxas. Only the peer needs nvlink.
+    let [ours, _, peer, _] = bench.numbers(&format!(
+        "PATH=$PATH:~/.local/share/unibin/cu11/nvidia/cuda_nvcc/bin:$ROOT/.tools/cuda13/nvidia/cu13/bin
+        ./alternate 10 linker-wrapper {link} -- {link} -foffload-lto -nogpulib -lomptarget.devicertl"
+    ));
+    at_most("`omp target`: link for 4 GPU targets, beside clang-linker-wrapper", ours, peer, 1.0);
+}
+
 fn gpu(bench: &Bench) {
     let headers = tool("cuda12/nvidia/cuda_runtime/include");
     bench.sh(&format!(
@@ -127,9 +149,14 @@ fn main() {
     bench.sh("cc $W $B/alternate.c -o alternate; packager compile $B/kernels.c --arch host -o k.o");
     println!("| measure | unibin | peer | ratio or difference | target | met |\n|---|---|---|---|---|---|");
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    for (name, group) in
-        [("start", start as fn(&Bench)), ("launch", launch), ("loops", loops), ("link", link), ("gpu", gpu)]
-    {
+    for (name, group) in [
+        ("start", start as fn(&Bench)),
+        ("launch", launch),
+        ("loops", loops),
+        ("link", link),
+        ("openmp", openmp),
+        ("gpu", gpu),
+    ] {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             group(&bench);
         }

@@ -44,6 +44,11 @@ impl Gfx {
         self.processor.ends_with("-generic")
     }
 
+    /// The number of threads that run in step, in the mode that compilers choose unless told otherwise.
+    pub fn wave_size(&self) -> u32 {
+        if self.processor.starts_with("gfx1") { 32 } else { 64 }
+    }
+
     /// The same processor, with either setting of each feature.
     pub fn without_features(&self) -> Self {
         Self { processor: self.processor.clone(), sramecc: Feature::Any, xnack: Feature::Any }

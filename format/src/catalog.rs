@@ -121,6 +121,8 @@ pub enum Convention {
     Unibin = 0,
     /// A CUDA or HIP kernel: the caller gives the geometry.
     Vendor = 1,
+    /// Target regions, as clang compiles them: each takes as many 8-byte words as its caller gives.
+    OpenMp = 2,
 }
 
 /// One file that a driver, or the dynamic linker, can load.

@@ -210,6 +210,7 @@ fn read_image(
     let convention = match record.u16() {
         0 => Convention::Unibin,
         1 => Convention::Vendor,
+        2 => Convention::OpenMp,
         _ => return Err(out_of_range("an image's launch convention")),
     };
     let version = record.u32();

@@ -13,6 +13,7 @@ mod error;
 pub mod layout;
 pub mod matching;
 mod nvidia;
+pub mod openmp;
 mod order;
 mod payload;
 mod target;

@@ -29,6 +29,15 @@ impl Device {
             Self::Cpu(_) => "host".to_owned(),
         }
     }
+
+    /// The number of threads that run in step.
+    pub fn warp_size(&self) -> u32 {
+        match self {
+            Self::Nvidia { .. } => 32,
+            Self::Amd(gfx) => gfx.wave_size(),
+            Self::Cpu(_) => 1,
+        }
+    }
 }
 
 impl fmt::Display for Device {

@@ -16,6 +16,16 @@ pub const CONTROL_FLOW_PROPERTY: (u32, u32) = (0xc000_0002, 3);
 /// The target that clang compiles host images for.
 pub const TRIPLE: &str = "x86_64-linux-gnu";
 
+/// The same, as clang's `-fopenmp-targets` spells it.
+pub const OPENMP_TRIPLE: &str = "x86_64-pc-linux-gnu";
+/// The same, as LLVM's own builds name their library folder.
+pub const LLVM_TRIPLE: &str = "x86_64-unknown-linux-gnu";
+/// `R_X86_64_RELATIVE`: the address that the file is loaded at, plus an addend.
+pub const RELOCATION_RELATIVE: u32 = 8;
+/// How many word-sized arguments are passed in registers. The rest lie on the stack as a struct passed by value would,
+/// and the caller removes them, so a function may be given more than it takes.
+pub const REGISTER_ARGUMENTS: usize = 6;
+
 /// A micro-architecture level of the x86-64 psABI. Code for one level runs on every later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CpuLevel(u8);

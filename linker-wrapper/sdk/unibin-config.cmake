@@ -1,19 +1,25 @@
-# find_package(unibin) gives the target unibin::unibin and one function:
+# find_package(unibin) gives the target unibin::unibin and two functions:
 #
 #   unibin_add_kernels(<target> SOURCES <file>... [ARCH <target>...] [MODEL omp|acc] [OPTIONS <clang flag>...])
 #
 # Each source is compiled for ARCH, which defaults to UNIBIN_ARCH, with the target's own include folders and definitions.
 # Files ending in .cubin, .ptx, .hsaco or .unibin are packed as they are.
+#
+#   unibin_offload_openmp(<target> [ARCH <target>...])
+#
+# The target's C and C++ sources are compiled with `#pragma omp target` for ARCH. The compiler must be clang.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20...3.31)
 
 get_filename_component(_unibin_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-set(UNIBIN_ARCH "host" CACHE STRING "The targets that unibin_add_kernels builds for, as for `packager compile --arch`")
+set(UNIBIN_ARCH "host" CACHE STRING "What device code is built for, such as sm_80;gfx90a;host")
 
 if(NOT TARGET unibin::unibin)
   add_executable(unibin::packager IMPORTED GLOBAL)
   set_target_properties(unibin::packager PROPERTIES IMPORTED_LOCATION "${_unibin_root}/bin/packager")
+  add_executable(unibin::linker-wrapper IMPORTED GLOBAL)
+  set_target_properties(unibin::linker-wrapper PROPERTIES IMPORTED_LOCATION "${_unibin_root}/bin/linker-wrapper")
   # With -B the compiler driver takes the wrapper for its linker. Unlike a launcher, that passes to a static library's users.
   add_library(unibin::unibin INTERFACE IMPORTED GLOBAL)
   set_target_properties(unibin::unibin PROPERTIES
@@ -81,12 +87,39 @@ function(_unibin_link_kernels target packed)
   add_dependencies(${target} ${target}_kernels)
   target_sources(${target} PRIVATE "${packed}")
   set_source_files_properties("${packed}" TARGET_DIRECTORY ${target} PROPERTIES GENERATED TRUE)
+  _unibin_link(${target} unibin::unibin)
+endfunction()
 
-  # Set as properties, since target_link_libraries allows only one of its two forms for a target.
-  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES unibin::unibin)
+function(unibin_offload_openmp target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARCH")
+  if(arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: unibin_offload_openmp(<target> [ARCH ...])")
+  endif()
+  if(NOT arg_ARCH)
+    set(arg_ARCH ${UNIBIN_ARCH})
+  endif()
+  # PTX is always added.
+  string(REPLACE "," ";" arch "${arg_ARCH}")
+  list(REMOVE_ITEM arch ptx)
+  list(JOIN arch "," arch)
+  get_target_property(wrapper unibin::linker-wrapper IMPORTED_LOCATION)
+  foreach(language C CXX)
+    if(CMAKE_${language}_COMPILER_LOADED AND NOT CMAKE_${language}_COMPILER_ID STREQUAL "Clang")
+      message(FATAL_ERROR "unibin_offload_openmp needs clang: configure with CC=clang-19 CXX=clang++-19")
+    endif()
+    get_property(launcher TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER)
+    set_property(TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER "${wrapper}" ${launcher})
+  endforeach()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:-fopenmp;--offload-arch=${arch}>")
+  _unibin_link(${target} unibin::unibin -fopenmp)
+endfunction()
+
+# Set as properties, since target_link_libraries allows only one of its two forms for a target.
+function(_unibin_link target)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${ARGN})
   get_target_property(type ${target} TYPE)
   if(type MATCHES "STATIC_LIBRARY|OBJECT_LIBRARY")
-    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES unibin::unibin)
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${ARGN})
   endif()
 endfunction()
 

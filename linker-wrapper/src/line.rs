@@ -6,8 +6,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use unibin_packager::{Error, files, input};
+use unibin_packager::files::{self, Scratch};
+use unibin_packager::{Error, input};
 
+use crate::openmp::driver::{self, Offload};
 use crate::{program, response};
 
 const IMAGE_EXTENSIONS: [&str; 4] = ["cubin", "ptx", "hsaco", "unibin"];
@@ -45,31 +47,35 @@ pub struct Line {
     words: Vec<OsString>,
     /// The same again, with what a driver hands to the linker split out.
     flags: Vec<OsString>,
-    pub wants_report: bool,
+    /// Our own flags, for a wrapper that the program calls.
+    pub own_flags: Vec<OsString>,
+    pub offload: Offload,
 }
 
 /// What a link is given beyond the user's line.
 pub struct Additions<'a> {
-    /// Goes before every other object.
-    pub first: Option<&'a Path>,
+    /// Go before every other object.
+    pub first: &'a [PathBuf],
     /// Stand in for the raw images, by their places among the words.
     pub packed: &'a [(usize, PathBuf)],
     pub loader: Option<&'a Path>,
     pub output: &'a Path,
-    pub linker_flags: &'a [String],
+    pub linker_flags: &'a [OsString],
 }
 
 impl Line {
     pub fn parse(own_name: &OsStr, mut given: Vec<OsString>) -> Result<Self, Error> {
-        let (mut wants_report, mut named) = (false, std::env::var_os("UNIBIN_LINKER").filter(|name| !name.is_empty()));
+        let (mut own_flags, mut named) =
+            (Vec::new(), std::env::var_os("UNIBIN_LINKER").filter(|name| !name.is_empty()));
         let mut take_own_flags = |words: &mut Vec<OsString>| {
             let before = words.len();
             words.retain(|word| {
                 let word = word.as_bytes().strip_prefix(b"-Wl,").unwrap_or(word.as_bytes());
                 let program = word.strip_prefix(b"--unibin-linker=");
                 named = program.map(|program| OsStr::from_bytes(program).to_owned()).or(named.take());
-                wants_report |= word == b"--unibin-report";
-                program.is_none() && word != b"--unibin-report"
+                let is_own = word == b"--unibin-report";
+                own_flags.extend(is_own.then(|| OsStr::from_bytes(word).to_owned()));
+                program.is_none() && !is_own
             });
             words.len() != before
         };
@@ -82,17 +88,45 @@ impl Line {
             given = words.clone();
         }
 
+        let mut offload = Offload::default();
+        let for_clang = (own_name == driver::STOCK_NAME).then(|| offload.take(&mut words)).flatten();
+        if offload.is_asked {
+            words.retain(|word| !driver::is_stock_runtime(word));
+            given = words.clone();
+        }
+
         // Every compiler driver gives its linker `-m EMULATION`; no build tool gives that to a driver.
         let called_as_linker =
             stands_in || words.iter().any(|word| word == "-m" || word.as_bytes().starts_with(b"-melf"));
-        let (program, is_driver) = match first.or(named) {
+        let (program, is_driver) = match first.or(for_clang).or(named) {
             Some(program) => (program.clone(), !program::is_linker(&program) && (in_front || !called_as_linker)),
             None if called_as_linker => {
                 (program::real_linker(if stands_in { own_name } else { "ld".as_ref() })?, false)
             }
             None => ("cc".into(), true),
         };
-        Ok(Self { program, is_driver, flags: words.iter().flat_map(for_linker).collect(), given, words, wants_report })
+        let flags = words.iter().flat_map(for_linker).collect();
+        Ok(Self { program, is_driver, flags, given, words, own_flags, offload })
+    }
+
+    pub fn wants_report(&self) -> bool {
+        self.own_flags.iter().any(|flag| flag == "--unibin-report")
+    }
+
+    /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
+    pub fn for_offloading(&self) -> Option<Vec<OsString>> {
+        driver::rewrite(&self.program, &self.words).filter(|_| self.is_driver)
+    }
+
+    pub fn uses_lld(&self) -> bool {
+        let chosen = if self.is_driver {
+            self.value(&["-fuse-ld", "--ld-path"]).unwrap_or("ld".as_ref())
+        } else {
+            &self.program
+        };
+        let real = which::which(chosen).ok().and_then(|path| path.canonicalize().ok());
+        let is_lld = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("lld"));
+        is_lld(chosen.as_ref()) || real.as_deref().is_some_and(is_lld)
     }
 
     /// Whether a driver is asked to stop before the link, or only to print something.
@@ -114,7 +148,12 @@ impl Line {
 
     /// The last value given to a flag, as `NAME VALUE` or `NAME=VALUE`.
     pub fn value(&self, names: &[&str]) -> Option<&OsStr> {
-        last_value(&self.flags, names)
+        all_values(&self.flags, names).next_back()
+    }
+
+    /// Every value given to a flag.
+    pub fn values<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = &'a OsStr> {
+        all_values(&self.flags, names)
     }
 
     pub fn output(&self) -> &Path {
@@ -142,7 +181,7 @@ impl Line {
     pub fn images(&self) -> impl Iterator<Item = (usize, &OsString)> {
         let is_data = |place: usize| {
             let earlier: Vec<_> = self.words[..place].iter().flat_map(for_linker).collect();
-            last_value(&earlier, &["-b", "--format", "-format"]).is_some_and(|format| format == "binary")
+            all_values(&earlier, &["-b", "--format", "-format"]).next_back().is_some_and(|format| format == "binary")
         };
         self.files().filter(move |&(place, word)| is_image(word) && !is_data(place))
     }
@@ -155,9 +194,14 @@ impl Line {
         has_map || has_versions && self.value(&["-soname", "--soname", "-h"]).is_none()
     }
 
-    /// Whether the words came from a response file, and so may be too many for a command line.
-    pub fn had_response_file(&self) -> bool {
-        self.words != self.given
+    /// `words`, in a response file if this line came from one, since they may then be too many for a command line.
+    pub fn shortened(&self, mut words: Vec<OsString>, scratch: &Scratch) -> Result<Vec<OsString>, Error> {
+        if self.words != self.given {
+            let (path, rest) = (scratch.join("arguments"), words.split_off(self.lead()));
+            files::create(&path, |file| file.write_all(&response::join(&rest)))?;
+            words.push(["@".as_ref(), path.as_os_str()].into_iter().collect());
+        }
+        Ok(words)
     }
 
     /// The arguments of a link with `additions`.
@@ -185,8 +229,8 @@ impl Line {
         }
         // The driver keeps the real name, since it derives those of side files from it. The linker's last `-o` wins.
         words.extend(to_linker(&["-o".as_ref(), additions.output.as_ref()]));
-        words.extend(to_linker(&Vec::from_iter(additions.linker_flags.iter().map(OsStr::new))));
-        words.splice(self.lead()..self.lead(), additions.first.map(OsString::from));
+        words.extend(to_linker(&Vec::from_iter(additions.linker_flags.iter().map(OsString::as_os_str))));
+        words.splice(self.lead()..self.lead(), additions.first.iter().map(OsString::from));
         words
     }
 
@@ -208,8 +252,8 @@ fn for_linker(word: &OsString) -> Vec<OsString> {
     }
 }
 
-fn last_value<'a>(flags: &'a [OsString], names: &[&str]) -> Option<&'a OsStr> {
-    flags.iter().enumerate().rev().find_map(|(place, flag)| {
+fn all_values<'a>(flags: &'a [OsString], names: &[&str]) -> impl DoubleEndedIterator<Item = &'a OsStr> {
+    flags.iter().enumerate().filter_map(move |(place, flag)| {
         names.iter().find_map(|name| match flag.as_bytes().strip_prefix(name.as_bytes())? {
             [] => flags.get(place + 1).map(OsString::as_os_str),
             [b'=', value @ ..] => Some(OsStr::from_bytes(value)),

@@ -7,57 +7,22 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use memchr::memmem;
 use unibin_format::{Catalog, Digest};
-use unibin_packager::container::{self, Container, Found, Program};
+use unibin_packager::container::{self, Container, Program};
 use unibin_packager::files::{self, Provisional, Scratch};
 use unibin_packager::merge::{Contents, Namespaces, merge};
-use unibin_packager::{Error, elf_object, input::Input, interrupt, pack};
+use unibin_packager::{Error, elf_object, input::Input, pack};
 
 use crate::capture::{self, Captured};
 use crate::line::{Additions, Line};
-use crate::{large, report, response, sdk, survey};
+use crate::survey::{self, Need};
+use crate::{large, openmp, report, sdk};
 
-pub fn link(line: &Line) -> Result<ExitCode> {
-    let has_images = line.images().next().is_some();
-    if line.is_not_a_link() || std::env::var_os(capture::NESTED).is_some() || line.is_relocatable() && !has_images {
-        return Err(
-            Error::io("run", line.program.as_ref())(Command::new(&line.program).args(&line.given).exec()).into()
-        );
-    }
-    interrupt::install()?;
-    let input = line.reads_input().then(saved_input).transpose()?;
-    let unchanged = || capture::run(&line.program, &line.given, input.as_ref());
-
-    if !has_images && !survey::inputs_look_packed(line) {
-        let (output, plain) = (Provisional::new(line.output()), unchanged()?);
-        let involves_us = match plain.status.code() {
-            Some(0) => output.is_written() && survey::output_involves_us(line.output()),
-            Some(_) => survey::failure_involves_us(&plain.stderr),
-            None => false,
-        };
-        if !involves_us {
-            output.keep();
-            return Ok(plain.finish());
-        }
-    }
-    let outcome = DeviceLink::prepare(line, input.as_ref())?.run()?;
-    Ok(outcome.map_or_else(unchanged, Ok)?.finish())
-}
-
-/// Standard input, in a form that can be read once for each link.
-fn saved_input() -> std::io::Result<File> {
-    let mut file = tempfile::tempfile()?;
-    std::io::copy(&mut std::io::stdin(), &mut file).map(|_| file)
-}
-
-struct DeviceLink<'a> {
+pub struct DeviceLink<'a> {
     line: &'a Line,
     input: Option<&'a File>,
     scratch: Scratch,
@@ -66,21 +31,22 @@ struct DeviceLink<'a> {
     written: Provisional,
     loader: Option<PathBuf>,
     packed: Vec<(usize, PathBuf)>,
+    /// What target regions add to the link.
+    objects: Vec<PathBuf>,
+    linker_flags: Vec<OsString>,
+    warnings: Vec<String>,
     /// Each of our files, and what the user knows it as.
     aliases: Vec<(PathBuf, PathBuf)>,
 }
 
 impl<'a> DeviceLink<'a> {
-    fn prepare(line: &'a Line, input: Option<&'a File>) -> Result<Self> {
+    pub fn prepare(line: &'a Line, input: Option<&'a File>) -> Result<Self> {
         let scratch = Scratch::beside(line.output())?;
         let in_place = line.records_output_path() && !files::is_special(line.output());
         let draft = if in_place { line.output().to_owned() } else { scratch.join("output") };
         let (archive, own) = (scratch.join("libunibin.a"), std::env::current_exe()?);
-        let mut aliases = vec![
-            (draft.clone(), line.output().into()),
-            (scratch.join("merged.o"), own.clone()),
-            (archive.clone(), own),
-        ];
+        let ours = ["merged.o", "openmp.o", "regions.o", "libunibin.a"].map(|name| (scratch.join(name), own.clone()));
+        let mut aliases = [&[(draft.clone(), line.output().into())], &ours[..]].concat();
         let mut packed = Vec::new();
         for (place, word) in line.images() {
             let (image, object) = (Input::parse(word)?, scratch.join(format!("image{place}.o")));
@@ -91,32 +57,39 @@ impl<'a> DeviceLink<'a> {
         }
         let loader = (!line.is_relocatable()).then_some(archive);
         loader.iter().try_for_each(|path| files::create(path, |file| file.write_all(sdk::ARCHIVE)))?;
-        Ok(Self { line, input, scratch, written: Provisional::new(&draft), draft, loader, packed, aliases })
+        let (written, objects, linker_flags, warnings) = (Provisional::new(&draft), Vec::new(), Vec::new(), Vec::new());
+        Ok(Self { line, input, scratch, written, draft, loader, packed, objects, linker_flags, warnings, aliases })
     }
 
-    /// `None` if the output turns out to have nothing of ours in it.
-    fn run(self) -> Result<Option<Captured>> {
-        let mut linked = self.link_once(None, &[])?;
-        if !linked.status.success() {
-            large::explain_failure(&mut linked);
-            return Ok(Some(linked));
-        }
-        if !self.line.is_relocatable() {
-            if !self.written.is_written() || !survey::output_involves_us(&self.draft) {
-                return Ok(None);
+    /// `None` if the output turns out to have nothing of ours in it. `need` is what is known so far.
+    pub fn run(mut self, need: Need) -> Result<Option<Captured>> {
+        let is_final = !self.line.is_relocatable();
+        let mut linked =
+            if need == Need::OpenMp && is_final { self.link_regions()? } else { self.link_once(None, &[])? };
+        if is_final {
+            match survey::need(&linked, &self.written) {
+                Need::OpenMp if need != Need::OpenMp => linked = self.link_regions()?,
+                Need::Nothing if linked.status.success() => return Ok(None),
+                _ => {}
             }
+        }
+        if is_final && linked.status.success() {
             self.refuse_static()?;
             let (catalog, relinked) = self.merge()?;
             linked = relinked.unwrap_or(linked);
-            if !linked.status.success() {
-                large::explain_failure(&mut linked);
-                return Ok(Some(linked));
+            if linked.status.success() {
+                large::check_output(&self.draft).map_err(|error| error.within(self.line.output().display()))?;
+                let warnings = self.warnings.iter().cloned().chain(report::warnings(&catalog));
+                warnings
+                    .for_each(|warning| linked.stderr.extend(format!("linker-wrapper: warning: {warning}\n").bytes()));
+                linked
+                    .stdout
+                    .extend(self.line.wants_report().then(|| report::report(&catalog)).unwrap_or_default().bytes());
             }
-            large::check_output(&self.draft).map_err(|error| error.within(self.line.output().display()))?;
-            linked.stderr.extend(report::warnings(&catalog).bytes());
-            if self.line.wants_report {
-                linked.stdout.extend(report::report(&catalog).bytes());
-            }
+        }
+        if !linked.status.success() {
+            large::explain_failure(&mut linked);
+            return Ok(Some(linked));
         }
         let side_files =
             [&["--dependency-file", "-dependency-file"], &["-Map", "--Map"]].map(|names| self.line.value(names));
@@ -132,24 +105,38 @@ impl<'a> DeviceLink<'a> {
         Ok(Some(linked))
     }
 
-    fn link_once(&self, first: Option<&Path>, linker_flags: &[String]) -> Result<Captured, Error> {
+    /// Links the host with OpenMP's entry points, then the device code that this calls for, then the two together.
+    fn link_regions(&mut self) -> Result<Captured, Error> {
+        let [entry_points, dependencies] = ["openmp.o", "dependencies"].map(|name| self.scratch.join(name));
+        files::create(&entry_points, |file| file.write_all(openmp::ENTRY_POINTS))?;
+        self.objects.push(entry_points);
+        self.linker_flags = openmp::linker_flags(self.line);
+        let listing: OsString = ["--dependency-file=".as_ref(), dependencies.as_os_str()].into_iter().collect();
+        let linked = self.link_once(None, &[listing])?;
+        if !linked.status.success() || !self.written.is_written() {
+            return Ok(linked);
+        }
+        let (images, warnings) = openmp::link_images(self.line, &self.draft, &dependencies, &self.scratch)?;
+        self.objects.extend(images);
+        self.warnings = warnings;
+        self.link_once(None, &[])
+    }
+
+    fn link_once(&self, first: Option<PathBuf>, linker_flags: &[OsString]) -> Result<Captured, Error> {
         let additions = Additions {
-            first,
+            first: &Vec::from_iter(first.into_iter().chain(self.objects.iter().cloned())),
             packed: &self.packed,
             loader: self.loader.as_deref(),
             output: &self.draft,
-            linker_flags,
+            linker_flags: &[&self.linker_flags, linker_flags].concat(),
         };
         let mut words = self.line.with(&additions);
+        words.retain(|word| self.objects.is_empty() || !openmp::driver::is_stock_runtime(word));
         // An earlier link's draft may be mapped, and some linkers write an existing output in place.
         if self.written.is_written() {
             let _ = fs::remove_file(&self.draft);
         }
-        if self.line.had_response_file() {
-            let (path, rest) = (self.scratch.join("arguments"), words.split_off(self.line.lead()));
-            files::create(&path, |file| file.write_all(&response::join(&rest)))?;
-            words.push(["@".as_ref(), path.as_os_str()].into_iter().collect::<OsString>());
-        }
+        let words = self.line.shortened(words, &self.scratch)?;
         let said = capture::run(&self.line.program, &words, self.input)?;
         Ok(Captured { stdout: self.rename_within(&said.stdout), stderr: self.rename_within(&said.stderr), ..said })
     }
@@ -188,17 +175,13 @@ impl<'a> DeviceLink<'a> {
             let object = self.scratch.join("merged.o");
             checksums.sort_unstable();
             pack::write_object(&merged, &checksums, &object)?;
-            self.link_once(Some(&object), &[])
+            self.link_once(Some(object), &[])
         };
         // Damage would otherwise show only at a customer who has the one device that needs the image.
-        let (whole, relinked) = std::thread::scope(|scope| {
-            let check = scope.spawn(|| container::verify(&bundles));
-            let relinked = (bundles.len() > 1).then(relink).transpose();
-            (check.join().is_ok_and(|checked| checked.is_ok()), relinked)
-        });
-        for Found { bundle, .. } in bundles.iter().filter(|_| !whole) {
-            let damage = bundle.catalog.images.iter().find_map(|image| bundle.stream(image, |_| {}).err());
-            damage.map_or(Ok(()), |damage| Err(Error::from(damage).within(self.origin(&bundle.checksum))))?;
+        let (damage, relinked) =
+            rayon::join(|| container::damage(&bundles), || (bundles.len() > 1).then(relink).transpose());
+        if let Some((found, fault)) = damage.into_iter().next() {
+            return Err(Error::from(fault).within(self.origin(&found.bundle.checksum)));
         }
         Ok((merged.catalog, relinked?))
     }
@@ -206,7 +189,7 @@ impl<'a> DeviceLink<'a> {
     /// The input that a bundle came from. Only the linker knows, so it is asked.
     fn origin(&self, checksum: &Digest) -> String {
         let symbol = elf_object::signature(checksum);
-        let flags = [format!("--trace-symbol={symbol}")];
+        let flags = [format!("--trace-symbol={symbol}").into()];
         let said = self.link_once(None, &flags).map(|said| [said.stdout, said.stderr].concat()).unwrap_or_default();
         let said = String::from_utf8_lossy(&said);
         // [PROGRAM: ]FILE: definition of SYMBOL, perhaps translated. lld also lists members that it does not take.

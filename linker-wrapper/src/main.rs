@@ -4,9 +4,11 @@ mod capture;
 mod large;
 mod line;
 mod link;
+mod openmp;
 mod program;
 mod report;
 mod response;
+mod route;
 mod sdk;
 mod survey;
 
@@ -58,7 +60,7 @@ fn run() -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    link::link(&line::Line::parse(own_name, words)?)
+    route::take(&line::Line::parse(own_name, words)?)
 }
 
 /// Only a linker knows its own flags, so clap sees a line only if it cannot be a link.

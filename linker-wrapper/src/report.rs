@@ -21,7 +21,7 @@ fn images_by_kernel(catalog: &Catalog) -> BTreeMap<&str, Vec<&Image>> {
 }
 
 /// A warning for each set of kernels that lack targets which others have.
-pub fn warnings(catalog: &Catalog) -> String {
+pub fn warnings(catalog: &Catalog) -> Vec<String> {
     let kernels = images_by_kernel(catalog);
     let all: BTreeSet<&Target> = kernels.values().flatten().map(|image| &image.target).collect();
     let mut lacking = BTreeMap::<Vec<&Target>, Vec<&str>>::new();
@@ -36,9 +36,7 @@ pub fn warnings(catalog: &Catalog) -> String {
             if names.len() == 1 { format!("kernel {shown} has") } else { format!("kernels {shown} have") },
             table::commas(missing),
         );
-        format!(
-            "linker-wrapper: warning: {subject} no image for {missing}, which other kernels have\nhelp: give every kernel the same --arch\n"
-        )
+        format!("{subject} no image for {missing}, which other kernels have\nhelp: give every kernel the same --arch")
     };
     lacking.into_iter().filter(|(missing, _)| !missing.is_empty()).map(warning).collect()
 }

@@ -8,9 +8,9 @@ use memchr::memmem;
 use object::{Object, ObjectSymbol, archive, elf};
 use unibin_format::embed;
 use unibin_packager::container::Program;
-use unibin_packager::files;
+use unibin_packager::files::{self, Provisional};
 
-use crate::line::Line;
+use crate::{capture::Captured, line::Line, openmp};
 
 /// What every symbol of a packed object and of the loader starts with.
 const SYMBOL_PREFIX: &[u8] = b"unibin_";
@@ -39,18 +39,35 @@ fn looks_packed(path: &Path) -> Option<bool> {
     )
 }
 
-/// Whether a linked file has a bundle or the loader in it, or is a shared library that calls the loader.
-pub fn output_involves_us(path: &Path) -> bool {
-    let Ok(bytes) = files::map(path) else { return false };
-    let calls_loader = || {
-        let file = object::File::parse(&bytes[..]).ok()?;
-        let mut undefined = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
-        undefined.find(|symbol| symbol.name_bytes().is_ok_and(|name| name.starts_with(SYMBOL_PREFIX))).map(drop)
-    };
-    matches!(Program::parse(&bytes), Ok(Some(program)) if !program.notes.is_empty() || calls_loader().is_some())
+/// What a link needs of us.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Nothing,
+    Loader,
+    /// The loader, and the entry points of target regions.
+    OpenMp,
 }
 
-/// Whether a failed link's messages name one of our symbols.
-pub fn failure_involves_us(messages: &[u8]) -> bool {
-    memmem::find(messages, SYMBOL_PREFIX).is_some()
+/// Goes by the symbols that a failed link's messages name, or by its output's bundles and undefined symbols.
+pub fn need(link: &Captured, output: &Provisional) -> Need {
+    let (openmp, loader) = match link.status.code() {
+        Some(0) if output.is_written() => examine(output.path()).unwrap_or_default(),
+        Some(0) | None => (false, false),
+        Some(_) => (openmp::is_needed_by_failure(&link.stderr), memmem::find(&link.stderr, SYMBOL_PREFIX).is_some()),
+    };
+    match (openmp, loader) {
+        (true, _) => Need::OpenMp,
+        (_, true) => Need::Loader,
+        _ => Need::Nothing,
+    }
+}
+
+/// Whether a linked file calls OpenMP's entry points, and whether it has a bundle or the loader, or calls the loader.
+fn examine(path: &Path) -> Option<(bool, bool)> {
+    let bytes = files::map(path).ok()?;
+    let has_notes = !Program::parse(&bytes).ok()??.notes.is_empty();
+    let Ok(file) = object::File::parse(&bytes[..]) else { return Some((false, has_notes)) };
+    let mut undefined = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+    let calls_loader = undefined.any(|symbol| symbol.name_bytes().is_ok_and(|name| name.starts_with(SYMBOL_PREFIX)));
+    Some((openmp::is_needed_by(&file), has_notes || calls_loader))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The result of a call to the loader.
-pub type Result<T = ()> = std::result::Result<T, Error>;
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// The sort of thing that went wrong. The numbers are those of `unibin_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,6 +28,7 @@ mod fork;
 mod linked;
 mod log;
 mod model;
+mod openmp;
 mod program;
 mod runtime;
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 use unibin_format::embed::{self, Note};
-use unibin_format::{Bundle, layout};
+use unibin_format::{Bundle, Image, layout};
 
 use crate::{Error, error::damaged, files};
 
@@ -65,11 +65,16 @@ impl Container {
         self.parts.first().filter(|part| part.name == self.name).map(|part| &part.file[..])
     }
 
+    /// The name and the bytes of the file, or of each member of an archive.
+    pub fn parts(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.parts.iter().map(|Part { name, file, range }| (name.as_str(), &file[range.clone()]))
+    }
+
     /// Its bundles, if it has any.
     pub fn bundles(&self) -> Result<Vec<Found<'_>>, Error> {
         let mut found = Vec::new();
-        for Part { name, file, range } in &self.parts {
-            let bundles = bundles_in(&file[range.clone()]).map_err(|error| error.within(name))?;
+        for (name, bytes) in self.parts() {
+            let bundles = bundles_in(bytes).map_err(|error| error.within(name))?;
             found.extend(bundles.into_iter().map(|bundle| Found { origin: name, bundle }));
         }
         Ok(found)
@@ -89,17 +94,23 @@ impl Container {
     }
 }
 
+/// Every image of `bundles`, with the bundle that it is in.
+pub fn images<'a, 'b>(bundles: &'b [Found<'a>]) -> Vec<(&'b Found<'a>, &'b Image)> {
+    bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |image| (found, image))).collect()
+}
+
+/// What is wrong with each image of `bundles` that does not match its hash.
+pub fn damage<'a, 'b>(bundles: &'b [Found<'a>]) -> Vec<(&'b Found<'a>, unibin_format::Error)> {
+    let check = |(found, image): (&'b Found<'a>, _)| Some((found, found.bundle.stream(image, |_| {}).err()?));
+    crate::compress::with_bounded_threads(|| images(bundles).into_par_iter().filter_map(check).collect())
+}
+
 /// Checks every image of `bundles` against its hash. Gives the number of images.
 pub fn verify(bundles: &[Found<'_>]) -> Result<usize, Error> {
-    let images: Vec<_> =
-        bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |i| (found, i))).collect();
-    let check =
-        |(found, image): &(&Found<'_>, &_)| Some((found.origin.to_owned(), found.bundle.stream(image, |_| {}).err()?));
-    let faults: Vec<_> = crate::compress::with_bounded_threads(|| images.par_iter().filter_map(check).collect());
-    let Some(((origin, first), others)) = faults.split_first() else { return Ok(images.len()) };
-    Err(Error::from(first.clone())
-        .within(origin)
-        .details(others.iter().map(|(origin, fault)| format!("{origin}: {fault}"))))
+    let faults = damage(bundles);
+    let Some(((found, first), others)) = faults.split_first() else { return Ok(images(bundles).len()) };
+    let others = others.iter().map(|(found, fault)| format!("{}: {fault}", found.origin));
+    Err(Error::from(first.clone()).within(found.origin).details(others))
 }
 
 fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {

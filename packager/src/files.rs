@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use memmap2::Mmap;
+pub use memmap2::Mmap;
 use tempfile::TempDir;
 
 use crate::{Error, interrupt};
@@ -63,7 +64,9 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 
 /// Something like `/dev/null`, which is written to and never replaced.
 pub fn is_special(path: &Path) -> bool {
-    path.starts_with("/dev/stdout") || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+    // These name a descriptor, whatever that leads to.
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start));
+    is_descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -140,6 +143,11 @@ impl Provisional {
         Self(path.to_owned(), before)
     }
 
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// Whether the file has been written since.
     pub fn is_written(&self) -> bool {
         stamp(&self.0) != self.1
@@ -156,5 +164,31 @@ impl Drop for Provisional {
         let mut live = interrupt::live();
         remove_if_changed(&self.0, self.1);
         live.outputs.retain(|(path, _)| *path != self.0);
+    }
+}
+
+/// An output as it was before another program ran. Linkers and compiler drivers remove theirs when they fail.
+pub struct Old<'a>(&'a Path, Option<(File, SystemTime)>);
+
+impl<'a> Old<'a> {
+    /// Holds on to the regular file at `path`, if there is one.
+    pub fn of(path: &'a Path) -> Self {
+        let open = || File::open(path).and_then(|file| file.metadata()?.modified().map(|date| (file, date))).ok();
+        Self(path, stamp(path).and_then(|_| open()))
+    }
+
+    /// Puts it back, with its date, if its path is free and it was not written to before it was removed.
+    pub fn restore_if_removed(self) -> Result<(), Error> {
+        let Self(path, Some((mut old, date))) = self else { return Ok(()) };
+        let metadata = old.metadata().map_err(Error::io("read", path))?;
+        if path.exists() || metadata.modified().ok() != Some(date) {
+            return Ok(());
+        }
+        let scratch = Scratch::beside(path)?;
+        let copied = File::create(scratch.join("old")).and_then(|mut copy| {
+            io::copy(&mut old, &mut copy)?;
+            copy.set_permissions(metadata.permissions()).and_then(|()| copy.set_modified(date))
+        });
+        copied.map_err(Error::io("write", path)).and_then(|()| publish(&scratch.join("old"), path))
     }
 }

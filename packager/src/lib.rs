@@ -19,6 +19,8 @@ pub mod elf_object;
 #[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
+pub mod foreign;
+#[doc(hidden)]
 pub mod input;
 #[doc(hidden)]
 pub mod interrupt;
@@ -30,6 +32,8 @@ pub mod needs;
 pub mod pack;
 #[doc(hidden)]
 pub mod table;
+#[doc(hidden)]
+pub mod tools;
 
 pub use cargo::Build;
 pub use error::{Error, ErrorKind};

@@ -105,6 +105,7 @@ static int attribute(int *value, CUdevice_attribute which, int device) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = capability(sim_devices[device]) / 10, SIM_OK;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = capability(sim_devices[device]) % 10, SIM_OK;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = SIM_CORES, SIM_OK;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: return *value = 0, SIM_OK;
     default: return SIM_INVALID_VALUE;
     }
 }

@@ -337,7 +337,9 @@ int sim_launch(int device, void *handle, const unsigned shape[6], unsigned share
     if (!teams || !threads || threads > function->layout.max_threads || shape[0] >> 31 ||
         (int)shared > function->shared_limit)
         return SIM_INVALID_VALUE;
-    for (unsigned i = 0; i < function->layout.count; i++)
+    /* OpenMP hands a region the host's value of a pointer that leads to nothing present. */
+    bool is_region = strstr(function->name, "__omp_offloading_") == function->name;
+    for (unsigned i = 0; i < function->layout.count && !is_region; i++)
         if (function->layout.sizes[i] == 8 && is_foreign(device, *(const uint64_t *)arguments[i]))
             return misuse(SIM_ILLEGAL_ADDRESS, "a pointer to the host, or to another device");
 

@@ -13,6 +13,8 @@ mod install;
 mod large;
 mod libraries;
 mod linkers;
+mod openmp_build;
+mod openmp_run;
 mod pack;
 mod runtime;
 mod wrapper;

@@ -188,3 +188,14 @@ fn a_damaged_object_is_neither_linked_nor_packed() {
         assert!(!case.path("out").exists());
     }
 }
+
+#[test]
+fn a_map_may_go_to_any_descriptor() {
+    let case = crate::linkers::parts();
+    for path in ["/dev/fd/3", "/proc/self/fd/3"] {
+        case.sh(&format!(
+            "linker-wrapper cc main.o ca.o cb.o a.o b.o -Wl,-Map={path} -o app 3>map; grep -q a_value map"
+        ));
+        case.passes(&Machine::bare(), "./app");
+    }
+}

@@ -10,6 +10,7 @@ use crate::backend::{Address, DeviceType, Direction, Stream, Transfer};
 use crate::device::{Copying, Device, Rectangle, Wish};
 use crate::error::{Result, error};
 use crate::model::{self, Construct, acc, omp};
+use crate::openmp::{self, Arguments, Clauses, Component, Components, Site, Tables};
 use crate::runtime::{self, DEFAULT, Runtime};
 
 fn on(device: c_int) -> Result<&'static Device> {
@@ -308,5 +309,40 @@ super::interface! {
     }
     fn unibin_acc_set_default_async(queue: c_int) {
         acc::set_default_queue(queue)
+    }
+
+    fn unibin_llvm_register(tables: *const Tables) {
+        openmp::register(one(tables)?)
+    }
+    fn unibin_llvm_unregister(tables: *const Tables) {
+        openmp::unregister(one(tables)?);
+        Ok(())
+    }
+    fn unibin_llvm_count_devices(count: *mut c_int) {
+        give(count, || Ok(openmp::runtime()?.count() as c_int))
+    }
+    fn unibin_llvm_set_default_device(number: c_int) {
+        openmp::note_default(number);
+        Ok(())
+    }
+    fn unibin_llvm_get_default_device(variable: c_int, number: *mut c_int) {
+        give(number, || openmp::default_number(variable))
+    }
+    fn unibin_llvm_find_device(number: c_int, device: *mut c_int) {
+        give(device, || openmp::routine_device(number))
+    }
+    fn unibin_llvm_target(site: *const Site, region: usize, teams: c_int, arguments: *const Arguments, ran: *mut c_int) {
+        give(ran, || openmp::target(one(site)?, region, teams, one(arguments)?).map(c_int::from))
+    }
+    fn unibin_llvm_data(site: *const Site, construct: c_int, clauses: *const Clauses) {
+        let construct = [Construct::Enter, Construct::Exit, Construct::Update][construct as usize];
+        openmp::data(one(site)?, construct, one(clauses)?)
+    }
+    fn unibin_llvm_push_component(list: *mut Components, component: *const Component) {
+        (*list).push(*one(component)?);
+        Ok(())
+    }
+    fn unibin_llvm_count_components(list: *const Components, count: *mut i64) {
+        give(count, || Ok(one(list)?.len() as i64))
     }
 }

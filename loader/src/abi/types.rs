@@ -117,7 +117,7 @@ impl OmpRectangle {
     pub(super) unsafe fn read(&self) -> Result<Rectangle<'_>> {
         // SAFETY: passed on to the caller.
         let read = |array| unsafe { list(array, self.num_dims) };
-        let pair = |[a, b]: [_; 2]| Ok([read(a)?, read(b)?]);
+        let pair = |[a, b]: [_; 2]| Result::<_>::Ok([read(a)?, read(b)?]);
         let (volume, offsets, dimensions) = (read(self.volume)?, pair(self.offsets)?, pair(self.dimensions)?);
         Ok(Rectangle { element_size: self.element_size, volume, offsets, dimensions })
     }

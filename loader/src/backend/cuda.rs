@@ -13,7 +13,7 @@ use cudarc::driver::sys::{
 use unibin_format::{CudaVersion, Sm, matching};
 
 use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
-use super::{DeviceType, Found, Launch, Properties};
+use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
 use crate::error::{Result, error};
 
@@ -122,11 +122,7 @@ impl Cuda {
             call!(self, self.own.name, name.as_mut_ptr().cast(), name.len() as c_int - 1, handle)?;
             call!(self, self.own.memory, &mut memory, handle)?;
         }
-        let attribute = |which| {
-            let mut value = 0;
-            // SAFETY: it writes one integer.
-            unsafe { call!(self, self.own.attribute, &mut value, which, handle) }.map(|()| value as u32)
-        };
+        let attribute = |which| self.attribute(which, handle);
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let sm = Sm::plain(major * 10 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
         let properties = Properties {
@@ -138,6 +134,12 @@ impl Cuda {
             memory: memory as u64,
         };
         Ok(Found { properties, backend: Gpu::new(self, Device { handle, context: OnceLock::new() }) })
+    }
+
+    fn attribute(&self, which: Attribute, device: c_int) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(self, self.own.attribute, &mut value, which, device) }.map(|()| value as u32)
     }
 
     fn context(&self, device: &Device) -> Result<CUcontext> {
@@ -173,6 +175,11 @@ impl Vendor for Cuda {
         // SAFETY: it writes one handle. If it fails the work is done all the same, and its result must not be lost.
         unsafe { (self.own.pop_context.call)(&mut null_mut()) };
         result
+    }
+
+    fn details(&self, device: &Device) -> Details {
+        let pageable = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device.handle);
+        Details { shares_memory: pageable == Ok(1), has_heap: true, clock_rate: 1_000_000_000 }
     }
 
     /// A kernel must ask for dynamic shared memory beyond the default limit.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use smallvec::SmallVec;
 use unibin_format::Target;
 
-use super::{Address, Backend, Direction, Function, Launch, LoadedImage, Stream, Transfer};
+use super::{Address, Backend, Details, Direction, Function, Launch, LoadedImage, Stream, Transfer};
 use crate::error::{Result, error};
 use crate::{fork, log::log, sync::lock};
 
@@ -114,6 +114,8 @@ pub trait Vendor: Sync + 'static {
     /// Runs `work` with `device` current on this thread, and then restores what the program had there.
     fn with_current<T>(&self, device: &Self::Device, work: impl FnOnce() -> Result<T>) -> Result<T>;
 
+    fn details(&self, device: &Self::Device) -> Details;
+
     /// Checks or arranges whatever this vendor needs before a launch.
     fn prepare(&self, launch: &Launch<'_>) -> Result;
 
@@ -207,6 +209,10 @@ impl<V: Vendor> Gpu<V> {
 impl<V: Vendor> Backend for Gpu<V> {
     fn activate(&self) -> Result {
         self.blocking(|_, _, _| Ok(()))
+    }
+
+    fn details(&self) -> Details {
+        self.vendor.details(&self.device)
     }
 
     fn allocate(&self, size: usize) -> Result<Address> {

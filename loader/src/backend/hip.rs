@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use unibin_format::matching;
 
 use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
-use super::{DeviceType, Found, Launch, Properties};
+use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
 use crate::error::{Result, error};
 
@@ -23,6 +23,10 @@ const SINCE_HIP_6: PropertyLayout = PropertyLayout { function: "hipGetDeviceProp
 const HIP_5: PropertyLayout = PropertyLayout { function: "hipGetDeviceProperties", architecture: 396 };
 /// Larger than either struct.
 type PropertyBuffer = [u64; 512];
+const PAGEABLE_MEMORY_ACCESS: c_int = 65;
+/// In kilohertz. Early versions of HIP 5 do not have it.
+const WALL_CLOCK_RATE: c_int = 10017;
+const USUAL_CLOCK_RATE: u64 = 100_000;
 const MULTIPROCESSOR_COUNT: c_int = 63;
 
 functions!(Own {
@@ -159,6 +163,21 @@ impl Vendor for Hip {
         unsafe { (self.error_name.call)(code) }
     }
 
+    fn details(&self, &device: &c_int) -> Details {
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: it writes one integer.
+            let asked = unsafe { call!(self, self.own.attribute, &mut value, which, device) };
+            asked.ok().map(|()| value as u64).filter(|&value| value > 0)
+        };
+        let kilohertz = attribute(WALL_CLOCK_RATE).unwrap_or(USUAL_CLOCK_RATE);
+        Details {
+            shares_memory: attribute(PAGEABLE_MEMORY_ACCESS).is_some(),
+            has_heap: false,
+            clock_rate: kilohertz * 1000,
+        }
+    }
+
     fn with_current<T>(&self, &device: &c_int, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut previous = 0;
         // SAFETY: it writes one integer.
@@ -261,6 +280,7 @@ mod tests {
             hip::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int
         );
         assert_eq!(MULTIPROCESSOR_COUNT, hip::hipDeviceAttribute_t::hipDeviceAttributeMultiprocessorCount as c_int);
+        assert_eq!(PAGEABLE_MEMORY_ACCESS, hip::hipDeviceAttribute_t::hipDeviceAttributePageableMemoryAccess as c_int);
         assert_eq!(HIP_5.architecture, std::mem::offset_of!(hip::hipDeviceProp_t, gcnArchName));
         assert_eq!(0, std::mem::offset_of!(hip::hipDeviceProp_t, name));
         assert!(size_of::<PropertyBuffer>() > size_of::<hip::hipDeviceProp_t>());

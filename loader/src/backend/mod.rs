@@ -7,10 +7,13 @@ mod host;
 
 use std::ffi::{CStr, c_void};
 
-use unibin_format::{Parameter, Target, matching};
+use unibin_format::{Convention, Parameter, Target, matching};
 
 use crate::error::{Result, error};
-pub use host::{cpu, hardware_threads};
+pub use host::{NewMemory, cpu, hardware_threads};
+
+/// What every allocation is aligned to, as CUDA's and HIP's are.
+pub const ALIGNMENT: usize = 256;
 
 /// The kind of a device. The numbers are those of `unibin_device_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +76,16 @@ pub struct Properties {
     /// Multiprocessors, compute units or hardware threads.
     pub cores: u32,
     pub memory: u64,
+}
+
+/// What few programs need to know of a device, so that it is asked only for them.
+pub struct Details {
+    /// Whether its code can use any of the host's memory.
+    pub shares_memory: bool,
+    /// Whether its code has a `malloc` from the driver.
+    pub has_heap: bool,
+    /// The ticks in a second of its wall clock.
+    pub clock_rate: u64,
 }
 
 /// Every GPU that works, and a line for each vendor or device that says what was found or why not.
@@ -140,6 +153,7 @@ pub struct Geometry {
 
 pub struct Launch<'a> {
     pub function: Function,
+    pub convention: Convention,
     pub geometry: Geometry,
     /// The arguments, laid out as `parameters` say.
     pub buffer: *const u8,
@@ -154,6 +168,8 @@ pub trait Backend: Send + Sync {
     fn activate(&self) -> Result {
         Ok(())
     }
+
+    fn details(&self) -> Details;
 
     fn allocate(&self, size: usize) -> Result<Address>;
 

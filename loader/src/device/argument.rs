@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +23,20 @@ impl Argument {
     pub const VALUE: u32 = 0x40;
     /// The address is the device's already. It stands alone.
     pub const DEVICE_POINTER: u32 = 0x80;
+
+    // The C interface refuses the flags below. They come from the map clauses of compiled OpenMP code.
+
+    /// If it is empty, it counts for the data that it points into, and keeps its own address if there is none. If only
+    /// a part of it is present, an exit or an update takes it for absent.
+    pub const CLAUSE: u32 = 0x100;
+    /// If a part of it is present, that part stands for it.
+    pub const IMPLICIT: u32 = 0x200;
+    /// It lies in another item, which does the counting.
+    pub const MEMBER: u32 = 0x400;
+    /// It changes the structured count, whatever the construct.
+    pub const HOLD: u32 = 0x800;
+    /// If it is absent, it stays so.
+    pub const NO_CREATE: u32 = 0x1000;
 
     pub fn has(&self, flags: u32) -> bool {
         self.flags & flags != 0
@@ -56,6 +70,15 @@ impl Argument {
             let mapped = || if item.is_mapped() { Ok(()) } else { Err(error!(Argument, "only arrays can be mapped")) };
             item.check().and_then(|()| mapped()).map_err(|error| error.within(Position(index)))
         })
+    }
+}
+
+/// An error, and the index of the item that it is about.
+pub struct Blamed(pub usize, pub Error);
+
+impl From<Blamed> for Error {
+    fn from(Blamed(index, error): Blamed) -> Self {
+        error.within(Position(index))
     }
 }
 

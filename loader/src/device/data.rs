@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 
 use super::table::{Count, Plan, PointerWrite, Table};
-use super::{Argument, Device, argument::Position};
+use super::{Argument, Blamed, Device, argument::Position};
 use crate::backend::{Address, Direction, Transfer};
 use crate::error::{Result, error};
 use crate::{log::log, sync::lock};
@@ -14,7 +14,7 @@ pub type Memory = Arc<Allocation>;
 
 pub struct Allocation {
     device: &'static Device,
-    address: Address,
+    pub address: Address,
 }
 
 impl Drop for Allocation {
@@ -59,17 +59,22 @@ impl Device {
         self.backend.allocate(size).map_err(|error| error.within(format_args!("cannot allocate {size} bytes")))
     }
 
-    pub(super) fn plan_entry(
+    /// Memory that is freed when it is dropped.
+    pub fn allocate_owned(&'static self, size: usize) -> Result<Allocation> {
+        self.allocate(size).map(|address| Allocation { device: self, address })
+    }
+
+    /// [`Table::enter`], with this device's memory.
+    pub fn plan_entry(
         &'static self,
         table: &mut Table<Memory>,
-        items: &[Argument],
+        items_and_bases: (&[Argument], &[usize]),
         count: Count,
         plan: &mut Plan<Memory>,
-        translated: impl FnMut(usize, Address),
-    ) -> Result {
-        let allocate =
-            |size| self.allocate(size).map(|address| (address, Arc::new(Allocation { device: self, address })));
-        table.enter(items, count, allocate, plan, translated)
+        translated: &mut dyn FnMut(usize, Address),
+    ) -> Result<(), Blamed> {
+        let allocate = |size| self.allocate_owned(size).map(|memory| (memory.address, Arc::new(memory)));
+        table.enter(items_and_bases, count, allocate, plan, translated)
     }
 
     /// Maps `items` and copies them in. If that fails, they are as they were.
@@ -82,12 +87,12 @@ impl Device {
         &'static self,
         items: &[Argument],
         count: Count,
-        translated: impl FnMut(usize, Address),
+        mut translated: impl FnMut(usize, Address),
     ) -> Result {
         // Declared first, so that memory is freed after the lock is released: freeing waits for the whole GPU.
         let mut plan = Plan::default();
         let Some(mut table) = self.table() else { return Ok(()) };
-        self.plan_entry(&mut table, items, count, &mut plan, translated)?;
+        self.plan_entry(&mut table, (items, &[]), count, &mut plan, &mut translated)?;
         // SAFETY: the host ranges are the caller's, and the table keeps the device's.
         unsafe { self.transfer(&plan.transfers) }.inspect_err(|_| {
             let undo: Vec<_> =
@@ -101,7 +106,7 @@ impl Device {
     ///
     /// # Safety
     /// The host ranges that `decide` plans copies for are valid.
-    pub(super) unsafe fn settle(&self, decide: impl FnOnce(&mut Table<Memory>, &mut Plan<Memory>) -> Result) -> Result {
+    pub unsafe fn settle(&self, decide: impl FnOnce(&mut Table<Memory>, &mut Plan<Memory>) -> Result) -> Result {
         let mut plan = Plan::default();
         let Some(mut table) = self.table() else { return Ok(()) };
         decide(&mut table, &mut plan)?;
@@ -116,11 +121,11 @@ impl Device {
         table: &mut Table<Memory>,
         plan: &mut Plan<Memory>,
     ) -> Result {
-        match operation {
-            Operation::Enter(count) => self.plan_entry(table, items, count, plan, |_, _| {}),
+        Ok(match operation {
+            Operation::Enter(count) => self.plan_entry(table, (items, &[]), count, plan, &mut |_, _| {}),
             Operation::Exit { count, must_be_present } => table.exit(items, count, must_be_present, plan),
             Operation::Update { must_be_present } => table.update(items, must_be_present, plan),
-        }
+        }?)
     }
 
     /// Carries out a data construct.
@@ -173,6 +178,11 @@ impl Device {
     /// Where `range` is on this device, if all of it is present.
     pub fn device_address(&self, range: Range<usize>) -> Option<Address> {
         self.table().map_or(Some(range.start as Address), |table| table.device_address(&range))
+    }
+
+    /// Where a pointer with the value `address` leads on this device.
+    pub fn follow(&self, address: usize) -> Option<Address> {
+        self.table()?.follow(address).map(|found| found.0)
     }
 
     pub fn host_address(&self, address: Address) -> Option<usize> {

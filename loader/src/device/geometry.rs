@@ -50,7 +50,7 @@ pub fn choose(wish: Wish, can: &Abilities) -> Result<Geometry> {
             ));
         }
         (Wish::Limits { teams, threads, .. }, Convention::Vendor) => (line(teams), line(threads), 0),
-        (Wish::Limits { teams, threads, trip_count }, Convention::Unibin) => {
+        (Wish::Limits { teams, threads, trip_count }, Convention::Unibin | Convention::OpenMp) => {
             let threads = if threads == 0 { THREADS } else { threads }.min(can.max_threads);
             let teams = if teams == 0 { default_teams(trip_count, threads, can) } else { teams };
             // NVIDIA allows 2^31 - 1 teams, and AMD 2^32 - 1 threads in all.

@@ -13,6 +13,17 @@ use crate::backend::{Address, Function, Geometry, Launch, LoadedImage, Stream};
 use crate::error::{Error, Result, error};
 use crate::log::log;
 
+impl Device {
+    /// # Safety
+    /// As [`Backend::launch`](crate::backend::Backend::launch).
+    pub unsafe fn launch(&self, name: &str, launch: &Launch<'_>) -> Result {
+        let Geometry { grid, block, .. } = launch.geometry;
+        log!(Debug, "{self}: launch `{}` with grid {grid:?} and block {block:?}", Printable(name));
+        // SAFETY: passed on to the caller.
+        unsafe { self.backend.launch(launch) }
+    }
+}
+
 /// A kernel that is loaded on a device.
 pub struct Kernel {
     pub name: String,
@@ -55,6 +66,9 @@ impl Kernel {
     /// # Safety
     /// Each value can be read.
     unsafe fn fill(&self, arguments: &[Argument]) -> Result<Buffer> {
+        if self.convention == Convention::OpenMp {
+            return Err(error!(Argument, "it is a target region, which only its own `#pragma omp target` can start"));
+        }
         if arguments.len() != self.parameters.len() {
             let sizes: Vec<_> = self.parameters.iter().map(|parameter| parameter.size).collect();
             let (takes, given) = (sizes.len(), arguments.len());
@@ -108,18 +122,12 @@ impl<K: std::ops::Deref<Target = Kernel>> Call<K> {
     /// # Safety
     /// The buffer holds what the kernel expects, and `stream` is null or one of this device.
     unsafe fn launch(&self, stream: Stream) -> Result {
-        let (Kernel { name, device, function, parameters, .. }, geometry) = (&*self.kernel, self.geometry);
-        log!(
-            Debug,
-            "{device}: launch `{}` with grid {:?} and block {:?}",
-            Printable(name),
-            geometry.grid,
-            geometry.block
-        );
-        let launch =
-            Launch { function: *function, geometry, buffer: self.buffer.0.as_ptr().cast(), parameters, stream };
+        let (&Kernel { device, function, convention, .. }, geometry) = (&*self.kernel, self.geometry);
+        let (buffer, parameters) = (self.buffer.0.as_ptr().cast(), &self.kernel.parameters);
         // SAFETY: the kernel keeps its image loaded; the rest is passed on to the caller.
-        unsafe { device.backend.launch(&launch) }
+        unsafe {
+            device.launch(&self.kernel.name, &Launch { function, convention, geometry, buffer, parameters, stream })
+        }
     }
 
     /// Maps the arguments, runs the kernel to its end, and unmaps them. After a failure nothing is copied back.
@@ -194,9 +202,10 @@ impl Call<Arc<Kernel>> {
         [before, after]: &mut [Plan<Memory>; 2],
     ) -> Result {
         let Kernel { device, parameters, .. } = &*self.kernel;
-        let translated = |index: usize, address: Address| self.buffer.write(parameters[index], &address.to_ne_bytes());
-        device.plan_entry(table, arguments, Count::Structured, before, translated)?;
+        let mut translated =
+            |index: usize, address: Address| self.buffer.write(parameters[index], &address.to_ne_bytes());
+        device.plan_entry(table, (arguments, &[]), Count::Structured, before, &mut translated)?;
         table.keep(arguments, after);
-        table.exit(arguments, Count::Structured, false, after)
+        Ok(table.exit(arguments, Count::Structured, false, after)?)
     }
 }

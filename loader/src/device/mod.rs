@@ -3,7 +3,7 @@
 mod argument;
 mod copy;
 mod data;
-mod geometry;
+pub mod geometry;
 mod launch;
 mod scheduler;
 mod table;
@@ -14,9 +14,9 @@ use std::fmt;
 use std::sync::{Mutex, OnceLock};
 
 use crate::backend::{Backend, DeviceType, Found, Properties};
-pub use argument::Argument;
+pub use argument::{Argument, Blamed};
 pub use copy::{Copying, Rectangle};
-pub use data::{Operation, Work};
+pub use data::{Allocation, Operation, Work};
 pub use geometry::Wish;
 pub use launch::{Call, Kernel};
 pub use table::Count;

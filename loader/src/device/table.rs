@@ -2,14 +2,14 @@
 //!
 //! This only decides. Each operation adds the copies that it calls for to a [`Plan`], and one that fails changes nothing.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use unibin_format::sort_short;
 
-use super::argument::{Argument, Position};
-use crate::backend::{Address, Direction, Transfer};
+use super::argument::{Argument, Blamed};
+use crate::backend::{ALIGNMENT, Address, Direction, Transfer};
 use crate::error::{Error, Result, error};
 
 /// How a construct counts its references. Data stays while either of its two counts is above zero.
@@ -45,6 +45,8 @@ pub struct Table<M> {
 
 struct Mapping<M> {
     host: Range<usize>,
+    /// The start of the array or the struct that it is a part of. A pointer to that leads here too.
+    base: usize,
     device: Address,
     /// `None` if the program associated memory of its own: then no count removes the mapping.
     memory: Option<M>,
@@ -60,7 +62,7 @@ type Places = SmallVec<[Option<usize>; 16]>;
 
 impl<M: Clone> Mapping<M> {
     fn translate(&self, host: usize) -> Address {
-        self.device + (host - self.host.start) as Address
+        self.device.wrapping_add(host.wrapping_sub(self.host.start) as Address)
     }
 
     fn is_unused(&self) -> bool {
@@ -68,9 +70,11 @@ impl<M: Clone> Mapping<M> {
     }
 
     /// The count that this item of construct `clock` changes, if it changes one.
-    fn counter(&mut self, count: Count, clock: u64) -> Option<&mut usize> {
+    fn counter(&mut self, item: &Argument, count: Count, clock: u64) -> Option<&mut usize> {
         let again = std::mem::replace(&mut self.counted, clock) == clock;
         match count {
+            _ if item.has(Argument::MEMBER) => None,
+            _ if item.has(Argument::HOLD) => Some(&mut self.structured),
             Count::Structured => Some(&mut self.structured),
             Count::PerConstruct if again => None,
             _ => Some(&mut self.dynamic),
@@ -79,6 +83,10 @@ impl<M: Clone> Mapping<M> {
 
     /// Attached pointers are left out, since each side has its own value for them.
     fn plan_copy(&self, range: Range<usize>, direction: Direction, plan: &mut Plan<M>) {
+        let range = range.start.max(self.host.start)..range.end.min(self.host.end);
+        if range.is_empty() {
+            return;
+        }
         let holes = self.attached.range(range.start.saturating_sub(POINTER - 1)..range.end).map(|(&hole, _)| hole);
         let mut start = range.start;
         for end in holes.chain([range.end]) {
@@ -105,47 +113,77 @@ impl<M> Default for Table<M> {
 }
 
 impl<M: Clone> Table<M> {
+    /// The last mapping that shares a byte with `range`, or that holds its start if it is empty.
+    fn overlapping(&self, range: &Range<usize>) -> Option<usize> {
+        let last = range.start.max(range.end.saturating_sub(1));
+        let (_, &place) = self.index.range(..=last).next_back()?;
+        (range.start < self.mappings[place].host.end).then_some(place)
+    }
+
     /// The mapping that holds all of `range`, or the byte at its start if it is empty.
     fn find(&self, range: &Range<usize>) -> Result<Option<usize>> {
-        let last = range.start.max(range.end.saturating_sub(1));
-        let Some((_, &place)) = self.index.range(..=last).next_back() else { return Ok(None) };
+        let Some(place) = self.overlapping(range) else { return Ok(None) };
         let host = &self.mappings[place].host;
-        if host.end <= range.start {
-            Ok(None)
-        } else if host.start <= range.start && range.end <= host.end {
-            Ok(Some(place))
-        } else {
-            Err(error!(
-                Mapping,
-                "{} is only partly present: it overlaps {}, which is mapped\n\
-                 help: map the whole range first, or unmap the other",
-                Bytes(range),
-                Bytes(host)
-            ))
+        if host.start <= range.start && range.end <= host.end {
+            return Ok(Some(place));
+        }
+        Err(error!(
+            Mapping,
+            "{} is only partly present: it overlaps {}, which is mapped\n\
+             help: map the whole range first, or unmap the other",
+            Bytes(range),
+            Bytes(host)
+        ))
+    }
+
+    /// The mapping that holds `address`, or else one that has it in the gap between its base and its bytes.
+    fn pointed_into(&self, address: usize) -> Option<usize> {
+        let below = self.index.range(..=address).next_back().map(|(_, &place)| place);
+        let below = below.filter(|&place| address < self.mappings[place].host.end.max(self.mappings[place].base));
+        let above = || self.index.range(address..).next().map(|(_, &place)| place);
+        below.or_else(|| above().filter(|&place| self.mappings[place].base <= address))
+    }
+
+    fn find_item(&self, item: &Argument, entering: bool) -> Result<Option<usize>> {
+        match item.size {
+            0 => Ok(self.pointed_into(item.address)),
+            _ if item.has(Argument::IMPLICIT) => Ok(self.overlapping(&item.range())),
+            _ if item.has(Argument::CLAUSE) && !entering => Ok(self.find(&item.range()).unwrap_or(None)),
+            _ => self.find(&item.range()),
         }
     }
 
     /// The mapping of each item that has one.
-    fn find_all(&self, items: &[Argument], must_be_present: bool) -> Result<Places> {
+    fn find_all(&self, items: &[Argument], entering: bool, must_be_present: bool) -> Result<Places, Blamed> {
         let mut places = Places::new();
         for (index, item) in items.iter().enumerate() {
-            let place = match item.is_mapped() && item.size > 0 {
-                true => self.find(&item.range()).and_then(|place| match place {
+            let place = match counts(item) {
+                true => self.find_item(item, entering).and_then(|place| match place {
                     None if item.has(Argument::PRESENT) => Err(absent(item)),
                     None if must_be_present && !item.has(Argument::IF_PRESENT) => Err(absent(item)),
                     _ => Ok(place),
                 }),
                 false => Ok(None),
             };
-            places.push(place.map_err(|error| error.within(Position(index)))?);
+            places.push(place.map_err(|error| Blamed(index, error))?);
         }
         Ok(places)
     }
 
-    fn insert(&mut self, host: Range<usize>, device: Address, memory: Option<M>) -> usize {
+    fn insert(&mut self, host: Range<usize>, base: usize, device: Address, memory: Option<M>) -> usize {
         self.index.insert(host.start, self.mappings.len());
         let (created, attached) = (self.clock, BTreeMap::new());
-        self.mappings.push(Mapping { host, device, memory, structured: 0, dynamic: 0, created, counted: 0, attached });
+        self.mappings.push(Mapping {
+            host,
+            base,
+            device,
+            memory,
+            structured: 0,
+            dynamic: 0,
+            created,
+            counted: 0,
+            attached,
+        });
         self.mappings.len() - 1
     }
 
@@ -159,33 +197,35 @@ impl<M: Clone> Table<M> {
     }
 
     /// The start of a construct. Calls `translated` with the index and the device address of each mapped item.
+    ///
+    /// `bases` is empty, or has the start of the array or the struct that each item is a part of.
     pub fn enter(
         &mut self,
-        items: &[Argument],
+        (items, bases): (&[Argument], &[usize]),
         count: Count,
         allocate: impl FnMut(usize) -> Result<(Address, M)>,
         plan: &mut Plan<M>,
         mut translated: impl FnMut(usize, Address),
-    ) -> Result {
+    ) -> Result<(), Blamed> {
         self.clock += 1;
-        let mut places = self.find_all(items, false)?;
-        let is_absent =
-            |(item, place): (&Argument, &Option<usize>)| item.is_mapped() && item.size > 0 && place.is_none();
-        if items.iter().zip(&places).any(is_absent) {
+        let mut places = self.find_all(items, true, false)?;
+        if items.iter().zip(&places).any(|(item, place)| place.is_none() && needs_memory(item)) {
             let before = self.mappings.len();
-            if let Err(error) = self.create(items, &mut places, allocate) {
+            if let Err(error) = self.create((items, bases), &mut places, allocate) {
                 (before..self.mappings.len()).rev().for_each(|place| plan.keep.extend(self.remove(place)));
                 return Err(error);
             }
         }
         for (index, (item, place)) in items.iter().zip(places).enumerate().filter(|(_, (item, _))| item.is_mapped()) {
             let Some(place) = place else {
-                // An empty section counts for nothing, but still leads to the data around it.
-                translated(index, self.device_address(&item.range()).unwrap_or(0));
+                // An empty array counts for nothing, but still leads to the data around it.
+                if !item.has(Argument::CLAUSE) {
+                    translated(index, self.device_address(&item.range()).unwrap_or(0));
+                }
                 continue;
             };
             let mapping = &mut self.mappings[place];
-            mapping.counter(count, self.clock).into_iter().for_each(|counter| *counter += 1);
+            mapping.counter(item, count, self.clock).into_iter().for_each(|counter| *counter += 1);
             if item.has(Argument::TO) && (item.has(Argument::ALWAYS) || mapping.created == self.clock) {
                 mapping.plan_copy(item.range(), Direction::ToDevice, plan);
             }
@@ -197,66 +237,84 @@ impl<M: Clone> Table<M> {
     /// Gives each absent item a mapping, the largest first, since a smaller one may lie within it.
     fn create(
         &mut self,
-        items: &[Argument],
+        (items, bases): (&[Argument], &[usize]),
         places: &mut Places,
         mut allocate: impl FnMut(usize) -> Result<(Address, M)>,
-    ) -> Result {
-        let mut order: SmallVec<[usize; 16]> = (0..items.len()).filter(|&index| places[index].is_none()).collect();
-        order.retain(|&mut index| items[index].is_mapped() && items[index].size > 0);
-        sort_short(&mut order, |&index| std::cmp::Reverse(items[index].size));
-        for index in order {
-            let range = items[index].range();
-            let place = self.find(&range).and_then(|place| match place {
-                Some(place) => Ok(place),
-                None => allocate(range.len()).map(|(device, memory)| self.insert(range, device, Some(memory))),
-            });
-            places[index] = Some(place.map_err(|error| error.within(Position(index)))?);
+    ) -> Result<(), Blamed> {
+        let absent = items.iter().enumerate().filter(|&(index, item)| places[index].is_none() && counts(item));
+        let rank = |item: &Argument| if needs_memory(item) { item.size } else { 0 };
+        let mut order: BinaryHeap<_> = absent.map(|(index, item)| (rank(item), Reverse(index))).collect();
+        while let Some((size, Reverse(index))) = order.pop() {
+            let item = &items[index];
+            places[index] = self.find_item(item, true).map_err(|error| Blamed(index, error))?;
+            if places[index].is_none() && size > 0 {
+                // The base is what is aligned, as it would be if the whole were mapped.
+                let base = bases.get(index).copied().unwrap_or(item.address);
+                let padding = item.address.wrapping_sub(base) % ALIGNMENT;
+                let (device, memory) = allocate(padding + size).map_err(|error| Blamed(index, error))?;
+                places[index] = Some(self.insert(item.range(), base, device + padding as Address, Some(memory)));
+            }
         }
         Ok(())
     }
 
     /// The end of a construct.
-    pub fn exit(&mut self, items: &[Argument], count: Count, must_be_present: bool, plan: &mut Plan<M>) -> Result {
+    pub fn exit(
+        &mut self,
+        items: &[Argument],
+        count: Count,
+        must_be_present: bool,
+        plan: &mut Plan<M>,
+    ) -> Result<(), Blamed> {
         self.clock += 1;
-        let places = self.find_all(items, must_be_present)?;
+        let places = self.find_all(items, false, must_be_present)?;
         let present = || items.iter().zip(&places).filter_map(|(item, place)| Some((item, (*place)?)));
         for (item, place) in present() {
             let mapping = &mut self.mappings[place];
-            mapping.counter(count, self.clock).into_iter().for_each(|counter| *counter = counter.saturating_sub(1));
+            let counter = mapping.counter(item, count, self.clock);
+            counter.into_iter().for_each(|counter| *counter = counter.saturating_sub(1));
             if item.has(Argument::DELETE) && count != Count::Structured {
                 mapping.dynamic = 0;
             }
         }
-        let mut unused = SmallVec::<[usize; 16]>::new();
+        let mut unused = BinaryHeap::new();
         for (item, place) in present() {
             let mapping = &self.mappings[place];
             if item.has(Argument::FROM) && (item.has(Argument::ALWAYS) || mapping.is_unused()) {
                 mapping.plan_copy(item.range(), Direction::ToHost, plan);
             }
-            unused.extend(mapping.is_unused().then_some(place));
+            if mapping.is_unused() {
+                unused.push(place);
+            }
         }
         // From the back, since removing one moves the last into its place.
-        sort_short(&mut unused, |&place| place);
-        unused.dedup();
-        unused.into_iter().rev().for_each(|place| plan.keep.extend(self.remove(place)));
+        while let Some(place) = unused.pop() {
+            if unused.peek() != Some(&place) {
+                plan.keep.extend(self.remove(place));
+            }
+        }
         Ok(())
     }
 
     /// Copies present items, each in the direction that it names.
-    pub fn update(&self, items: &[Argument], must_be_present: bool, plan: &mut Plan<M>) -> Result {
-        for (item, place) in items.iter().zip(self.find_all(items, must_be_present)?) {
+    pub fn update(&self, items: &[Argument], must_be_present: bool, plan: &mut Plan<M>) -> Result<(), Blamed> {
+        for (item, place) in items.iter().zip(self.find_all(items, false, must_be_present)?) {
             let direction = if item.has(Argument::TO) { Direction::ToDevice } else { Direction::ToHost };
-            place.into_iter().for_each(|place| self.mappings[place].plan_copy(item.range(), direction, plan));
+            let copied = place.filter(|_| item.has(Argument::TO | Argument::FROM));
+            copied.into_iter().for_each(|place| self.mappings[place].plan_copy(item.range(), direction, plan));
         }
         Ok(())
     }
 
     /// Whether entering `item` would make a new mapping.
     pub fn would_create(&self, item: &Argument) -> bool {
-        item.is_mapped()
-            && item.size > 0
-            && !item.has(Argument::PRESENT)
-            && matches!(self.find(&item.range()), Ok(None))
+        needs_memory(item) && !item.has(Argument::PRESENT) && matches!(self.find(&item.range()), Ok(None))
+    }
+
+    /// Where a pointer with the value `address` leads on the device, and whether the latest construct put that there.
+    pub fn follow(&self, address: usize) -> Option<(Address, bool)> {
+        let mapping = &self.mappings[self.pointed_into(address)?];
+        Some((mapping.translate(address), mapping.created == self.clock))
     }
 
     /// Keeps the memory of `items` for as long as `plan`, even if they are unmapped meanwhile.
@@ -280,7 +338,7 @@ impl<M: Clone> Table<M> {
     /// Makes `host` present in device memory that the program owns. Doing the same again has no effect.
     pub fn associate(&mut self, host: Range<usize>, device: Address) -> Result {
         match self.find(&host)?.map(|place| &self.mappings[place]) {
-            None => drop(self.insert(host, device, None)),
+            None => drop(self.insert(host.clone(), host.start, device, None)),
             Some(mapping) if mapping.memory.is_none() && (&mapping.host, mapping.device) == (&host, device) => {}
             Some(_) => return Err(error!(Mapping, "{} is present already\nhelp: unmap it first", Bytes(&host))),
         }
@@ -301,7 +359,11 @@ impl<M: Clone> Table<M> {
     /// Makes the device's copy of the pointer at `slot`, which holds `value`, point to the device's copy of its target.
     /// Does nothing unless both are present.
     pub fn attach(&mut self, slot: usize, value: usize) -> Option<PointerWrite<M>> {
-        let target = self.device_address(&(value..value))?;
+        self.attach_to(slot, self.device_address(&(value..value))?)
+    }
+
+    /// Gives the device's copy of the pointer at `slot`, if it has one, the value `target`.
+    pub fn attach_to(&mut self, slot: usize, target: Address) -> Option<PointerWrite<M>> {
         let place = self.find(&(slot..slot + POINTER)).ok()??;
         let mapping = &mut self.mappings[place];
         match mapping.attached.get_mut(&slot) {
@@ -325,6 +387,15 @@ impl<M: Clone> Table<M> {
             (mapping.translate(slot), value as Address, mapping.memory.clone())
         })
     }
+}
+
+/// Whether an item is looked for, and changes a count if it is found.
+fn counts(item: &Argument) -> bool {
+    item.is_mapped() && (item.size > 0 || item.has(Argument::CLAUSE))
+}
+
+fn needs_memory(item: &Argument) -> bool {
+    item.is_mapped() && item.size > 0 && !item.has(Argument::NO_CREATE)
 }
 
 fn absent(item: &Argument) -> Error {

@@ -82,7 +82,7 @@ fn generated_constructs_agree_with_the_model() {
             let count = [Count::Structured, Count::PerItem, Count::PerConstruct][random.usize(..3)];
             let (entering, mut plan, mut next) = (random.bool(), Plan::default(), model.clone());
             let result = match entering {
-                true => table.enter(&items, count, |_| Ok((0x9000, ())), &mut plan, |_, _| {}),
+                true => table.enter((&items, &[]), count, |_| Ok((0x9000, ())), &mut plan, |_, _| {}),
                 false => table.exit(&items, count, false, &mut plan),
             };
             let expected = next.apply(&items, count, entering);
@@ -106,7 +106,8 @@ fn a_failed_allocation_leaves_nothing_behind() {
     let (mut table, mut plan) = (Table::<()>::default(), Plan::default());
     let items = [0, 64].map(|offset| Argument { address: BASE + offset, size: 8 + offset, flags: Argument::TO });
     let allocate = |size| if size == 8 { Err(error!(OutOfMemory, "full")) } else { Ok((0x9000, ())) };
-    let error = table.enter(&items, Count::PerItem, allocate, &mut plan, |_, _| {}).unwrap_err();
+    let error =
+        table.enter((&items, &[]), Count::PerItem, allocate, &mut plan, |_, _| {}).map_err(Error::from).unwrap_err();
     assert_eq!(error.to_string(), "argument 1: full");
     assert!(table.mappings.is_empty() && table.index.is_empty() && plan.transfers.is_empty());
 }

@@ -17,7 +17,8 @@ use crate::sync::lock;
 pub struct Carrier {
     pub(super) id: u64,
     pub(super) name: String,
-    span: Range<u64>,
+    /// From its first loaded byte to its last.
+    pub span: Range<u64>,
     pub(super) bundles: Vec<Bundle<'static>>,
     /// Why it has no bundles after all. That matters only to those who want something from it.
     pub fault: Option<Error>,

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use unibin_format::matching::{self, Fit, Refusal};
-use unibin_format::{Entry, Image, Model, Printable, Shape, embed, sort_short};
+use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, embed, sort_short};
 
 use super::Carrier;
 use crate::backend::{Address, Direction, LoadedImage, Transfer};
@@ -18,7 +18,8 @@ struct Definition<'a> {
     bundle: usize,
     index: usize,
     image: &'a Image,
-    entry: &'a Entry,
+    /// `None` if the image is wanted as a whole.
+    entry: Option<&'a Entry>,
     model: Option<Model>,
 }
 
@@ -26,10 +27,10 @@ impl Definition<'_> {
     fn key(&self, device: &Device) -> [usize; 3] {
         [device.index, self.bundle, self.index]
     }
+}
 
-    fn symbol(&self) -> CString {
-        CString::new(self.entry.name.as_str()).expect("a bundle's names hold no NUL")
-    }
+fn symbol(name: &str) -> CString {
+    CString::new(name.rsplit_once(':').map_or(name, |(_, name)| name)).expect("a bundle's names hold no NUL")
 }
 
 /// Lines that say why each of `refused` does not run on `device`, and a `help:` line.
@@ -42,7 +43,9 @@ pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]
     }
     let old_driver = !failed.is_empty() || refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
     let help = if old_driver && device.kind().is_gpu() { "update the driver, or " } else { "" };
-    format!("{}\nhelp: {help}rebuild with --arch {}", lines.concat(), device.properties.architecture.arch_flag())
+    let regions = refused.iter().any(|(image, _)| image.convention == Convention::OpenMp);
+    let flag = if regions { "--offload-arch=" } else { "--arch " };
+    format!("{}\nhelp: {help}rebuild with {flag}{}", lines.concat(), device.properties.architecture.arch_flag())
 }
 
 fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
@@ -61,19 +64,36 @@ impl Carrier {
         model: Model,
         count: usize,
     ) -> Result<Kernel> {
-        self.first_to_load(name, true, device, model, count, |definition, image| {
-            let Shape::Kernel(parameters) = &definition.entry.shape else {
-                unreachable!("only kernels were asked for")
-            };
-            Ok(Kernel {
-                name: name.to_owned(),
-                device,
-                function: image.function(&definition.symbol())?,
-                convention: definition.image.convention,
-                parameters: parameters.clone(),
-                _image: image,
-            })
+        let what = format!("kernel `{}`", Printable(name));
+        let (definition, image) = self.first_to_load(&what, self.definitions(name, true), device, model, count)?;
+        let Some(Shape::Kernel(parameters)) = definition.entry.map(|entry| &entry.shape) else {
+            unreachable!("only kernels were asked for")
+        };
+        Ok(Kernel {
+            name: name.to_owned(),
+            device,
+            function: image
+                .function(&symbol(name))
+                .map_err(|error| error.within(format_args!("{what} on {device}")))?,
+            convention: definition.image.convention,
+            parameters: parameters.clone(),
+            _image: image,
         })
+    }
+
+    /// The image of its target regions for `device`, and the names of that image's globals.
+    pub fn load_regions(&self, device: &'static Device, count: usize) -> Result<(Arc<dyn LoadedImage>, Vec<&str>)> {
+        let mut all = Vec::new();
+        for (bundle, Bundle { catalog, .. }) in self.bundles.iter().enumerate() {
+            let images = catalog.images.iter().enumerate().filter(|(_, image)| image.convention == Convention::OpenMp);
+            all.extend(images.map(|(index, image)| Definition { bundle, index, image, entry: None, model: None }));
+        }
+        self.fault.clone().map_or(Ok(()), Err)?;
+        let what = format!("the target regions of {}", self.name);
+        let (chosen, image) = self.first_to_load(&what, all, device, Model::Omp, count)?;
+        let entries = self.bundles[chosen.bundle].catalog.entries.iter();
+        let globals = entries.filter(|entry| !entry.is_kernel() && entry.images.contains(&chosen.index));
+        Ok((image, globals.map(|entry| entry.name.as_str()).collect()))
     }
 
     /// A global's address and size on `device`.
@@ -84,9 +104,11 @@ impl Carrier {
         model: Model,
         count: usize,
     ) -> Result<(Address, usize)> {
-        self.first_to_load(name, false, device, model, count, |definition, image| {
-            image.global(&definition.symbol())?.ok_or_else(|| error!(Driver, "the loaded image does not have it"))
-        })
+        let what = format!("global `{}`", Printable(name));
+        let (_, image) = self.first_to_load(&what, self.definitions(name, false), device, model, count)?;
+        let found = image.global(&symbol(name)).transpose();
+        let found = found.unwrap_or_else(|| Err(error!(Driver, "the loaded image does not have it")));
+        found.map_err(|error| error.within(format_args!("{what} on {device}")))
     }
 
     /// Its kernel with the smallest image for `device`, and that image's size.
@@ -102,43 +124,42 @@ impl Carrier {
     /// Whether each of its kernels has an image for `device`.
     pub fn is_complete_for(&self, device: &Device) -> bool {
         let runs =
-            |definition: Definition<'_>| matching::judge(definition.image, &device.properties.architecture).is_ok();
+            |definition: &Definition<'_>| matching::judge(definition.image, &device.properties.architecture).is_ok();
         let mut names = self.bundles.iter().flat_map(|bundle| bundle.catalog.kernel_names());
-        names.all(|name| self.definitions(name, true).any(runs))
+        names.all(|name| self.definitions(name, true).iter().any(runs))
     }
 
-    fn definitions(&self, name: &str, kernel: bool) -> impl Iterator<Item = Definition<'_>> {
-        self.entries(name, kernel).into_iter().flat_map(|(bundle, entry)| {
+    fn definitions(&self, name: &str, kernel: bool) -> Vec<Definition<'_>> {
+        let each = self.entries(name, kernel).into_iter().flat_map(|(bundle, entry)| {
             let catalog = &self.bundles[bundle].catalog;
             let model = catalog.modules[entry.module].model;
             entry.images.iter().map(move |&index| Definition {
                 bundle,
                 index,
                 image: &catalog.images[index],
-                entry,
+                entry: Some(entry),
                 model,
             })
-        })
+        });
+        each.collect()
     }
 
-    /// Tries the images that define `name`, best first, until the driver takes one and `finish` succeeds on it.
-    fn first_to_load<T>(
+    /// Tries the images that define `what`, best first, until the driver takes one.
+    fn first_to_load<'a>(
         &self,
-        name: &str,
-        kernel: bool,
+        what: &str,
+        all: Vec<Definition<'a>>,
         device: &'static Device,
         model: Model,
         device_count: usize,
-        finish: impl Fn(&Definition<'_>, Arc<dyn LoadedImage>) -> Result<T>,
-    ) -> Result<T> {
-        let what = format!("{} `{}`", if kernel { "kernel" } else { "global" }, Printable(name));
-        let all = self.definitions(name, kernel).map(|definition| (definition, definition.image));
+    ) -> Result<(Definition<'a>, Arc<dyn LoadedImage>)> {
+        let all = all.into_iter().map(|definition| (definition, definition.image));
         let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
         // An image that is loaded already has the module's globals in it, so it wins over a better one.
         let loaded = lock(&self.loaded);
         sort_short(&mut candidates, |(d, _)| (model.preference(d.model), !loaded.contains_key(&d.key(device))));
         drop(loaded);
-        self.refuse_ambiguity(&what, &candidates)?;
+        self.refuse_ambiguity(what, &candidates)?;
         let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
         for (image, why) in refused.iter().filter(|(_, why)| *why != Refusal::OtherKind) {
             log!(Info, "{what} on {device}: not {}: {why}", label(image));
@@ -155,8 +176,7 @@ impl Carrier {
                 Ok(loaded) => {
                     let variant = variant.map_or(String::new(), |model| format!(", {model} variant"));
                     log!(Info, "{what} on {device}: chose {} ({fit}{variant})", label(image));
-                    return finish(definition, loaded)
-                        .map_err(|error| error.within(format_args!("{what} on {device}")));
+                    return Ok((*definition, loaded));
                 }
                 Err(refusal) => {
                     log!(Info, "{what} on {device}: not {}: {refusal}", label(image));
@@ -173,10 +193,10 @@ impl Carrier {
         let rival = others.iter().map(|(other, _)| other).find(|other| {
             (other.model, &other.image.target) == (best.model, &best.image.target)
                 && other.image.sha256 != best.image.sha256
-                && !(other.entry.weak && best.entry.weak)
+                && [other, best].iter().any(|definition| definition.entry.is_some_and(|entry| !entry.weak))
         });
         rival.map_or(Ok(()), |rival| {
-            let module = |d: &Definition<'_>| self.bundles[d.bundle].catalog.module_names()[d.entry.module].to_owned();
+            let module = |d: &Definition<'_>| self.bundles[d.bundle].catalog.module_names()[d.image.module].to_owned();
             Err(error!(
                 Argument,
                 "{}: {what} is defined in two modules, `{}` and `{}`\n\

@@ -64,6 +64,15 @@ impl Runtime {
         Ok(answer)
     }
 
+    /// For a program that has no usable device: fails if the host is not what the user will accept.
+    pub fn accept_host(&self) -> Result {
+        let is_ours = |source: &str| source == "--offload-device" || source == "UNIBIN_DEVICE";
+        if self.offload == Offload::Mandatory || self.choice.request().device().map_or(true, |asked| is_ours(asked.1)) {
+            self.candidates(&self.refresh()?)?;
+        }
+        Ok(())
+    }
+
     /// `None` goes back to the process's default.
     pub fn set_own_default(&'static self, device: Option<&'static Device>) {
         // The one being left counts too: it may be the process's default, which this thread never set.

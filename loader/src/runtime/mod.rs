@@ -7,9 +7,9 @@ use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use unibin_format::{Model, matching};
+use unibin_format::{Convention, Model, matching};
 
-use crate::backend::{self, Address, DeviceType};
+use crate::backend::{self, Address, DeviceType, NewMemory};
 use crate::device::{Device, Kernel};
 use crate::error::{Result, error};
 use crate::program::{self, Carrier, Carriers, Handle, Name, Program};
@@ -19,6 +19,9 @@ use crate::{environment, log::log, sync::lock};
 pub const HOST: i32 = -1;
 pub const DEFAULT: i32 = -2;
 const MAX_HOST_DEVICES: usize = 1024;
+
+/// Whether a part of the program has `requires unified_shared_memory`. Constructors set it, before there is a runtime.
+pub static NEEDS_SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +34,8 @@ enum Offload {
 pub struct Runtime {
     /// The GPUs, the CPU devices, and last the host.
     devices: Vec<Device>,
+    /// The index of the CPU device that is there only if target regions have an image for it.
+    spare: Option<usize>,
     /// What each vendor's driver said, a line each.
     pub driver_report: CString,
     offload: Offload,
@@ -56,9 +61,22 @@ pub fn get() -> Result<&'static Runtime> {
     let made = Runtime::discover()?;
     Ok(RUNTIME.get_or_init(|| {
         made.driver_report.to_string_lossy().lines().for_each(|line| log!(Info, "{line}"));
-        made.devices.iter().for_each(|device| log!(Info, "found {device} with {} cores", device.properties.cores));
+        let found = made.present().iter().chain([made.host()]);
+        found.for_each(|device| log!(Info, "found {device} with {} cores", device.properties.cores));
         made
     }))
+}
+
+/// Whether a device can do what the program's `requires` directives ask.
+pub fn check_requirements(device: &Device) -> Result {
+    if NEEDS_SHARED_MEMORY.load(Ordering::Relaxed) && !device.backend.details().shares_memory {
+        return Err(error!(
+            NoDevice,
+            "the program requires unified_shared_memory, and {device} cannot reach the host's memory\n\
+             help: that takes a driver with HMM or ATS on NVIDIA, and HSA_XNACK=1 on AMD"
+        ));
+    }
+    Ok(())
 }
 
 impl Runtime {
@@ -72,17 +90,21 @@ impl Runtime {
         };
         let (mut found, mut report) =
             (Vec::new(), vec!["OMP_TARGET_OFFLOAD is disabled, so no driver is opened".into()]);
+        let mut spare = None;
         if offload != Offload::Disabled {
-            let cpu_devices = environment::number("UNIBIN_HOST_DEVICES", MAX_HOST_DEVICES)?.unwrap_or(0);
+            let cpu_devices = environment::number("UNIBIN_HOST_DEVICES", MAX_HOST_DEVICES)?;
             (found, report) = backend::discover_gpus();
-            found.extend((0..cpu_devices).map(|_| backend::cpu(DeviceType::Cpu)));
+            spare = cpu_devices.is_none().then_some(found.len());
+            let new_memory = if spare.is_some() { NewMemory::Untouched } else { NewMemory::Spoilt };
+            found.extend((0..cpu_devices.unwrap_or(1)).map(|_| backend::cpu(DeviceType::Cpu, new_memory)));
         }
-        found.push(backend::cpu(DeviceType::Host));
+        found.push(backend::cpu(DeviceType::Host, NewMemory::Untouched));
         Ok(Self {
             numbered: found.iter().map(|_| AtomicUsize::default()).collect(),
             warned: found.iter().map(|_| AtomicBool::default()).collect(),
             devices: found.into_iter().enumerate().map(|(index, found)| Device::new(index, found)).collect(),
             driver_report: CString::new(report.join("\n")).unwrap_or_default(),
+            spare,
             offload,
             program: Program::default(),
             count: AtomicUsize::new(0),
@@ -97,7 +119,8 @@ impl Runtime {
 
     /// Every device but the host, whether or not the program has an image for it.
     pub fn present(&self) -> &[Device] {
-        &self.devices[..self.devices.len() - 1]
+        let unused = self.spare.filter(|&spare| self.devices[spare].number.get().is_none());
+        &self.devices[..unused.unwrap_or(self.host().index)]
     }
 
     /// How many devices have a number.
@@ -123,9 +146,13 @@ impl Runtime {
             return Err(fault);
         }
         let mut verdict = Ok(());
-        for device in self.present().iter().filter(|device| device.number.get().is_none()) {
-            let ranking = matching::rank(program::images(&carriers).map(|i| (i, i)), &device.properties.architecture);
-            if !ranking.candidates.is_empty() {
+        for device in self.devices[..self.host().index].iter().filter(|device| device.number.get().is_none()) {
+            let is_spare = self.spare == Some(device.index);
+            let images = program::images(&carriers).filter(|image| !is_spare || image.convention == Convention::OpenMp);
+            let ranking = matching::rank(images.map(|image| (image, image)), &device.properties.architecture);
+            if let Err(why) = check_requirements(device) {
+                verdict = verdict.and(self.report_unusable(device, why));
+            } else if !ranking.candidates.is_empty() {
                 let number = *device.number.get_or_init(|| self.count());
                 self.numbered[number].store(device.index, Ordering::Relaxed);
                 self.count.store(number + 1, Ordering::Release);

@@ -53,17 +53,21 @@ impl<'a> View<'a> {
 
     fn image_json(&self, image: &Image, bundle: usize) -> Value {
         json!({
-            "bundle": bundle,
-            "module": self.modules[image.module],
-            "target": image.target.architecture(),
-            "kind": image.target.kind(),
-            "model": self.model(image.module),
-            "convention": if image.convention == Convention::Unibin { "unibin" } else { "vendor" },
-            "version": image.version,
-            "size": image.size(),
-            "stored_size": self.catalog.stored_size(image),
-            "sha256": hex::encode(image.sha256),
-        })
+                   "bundle": bundle,
+                   "module": self.modules[image.module],
+                   "target": image.target.architecture(),
+                   "kind": image.target.kind(),
+                   "model": self.model(image.module),
+                   "convention": match image.convention {
+        Convention::Unibin => "unibin",
+        Convention::Vendor => "vendor",
+        Convention::OpenMp => "openmp",
+        },
+                   "version": image.version,
+                   "size": image.size(),
+                   "stored_size": self.catalog.stored_size(image),
+                   "sha256": hex::encode(image.sha256),
+               })
     }
 
     fn entry_json(&self, entry: &Entry, bundle: usize, first_image: usize) -> Value {

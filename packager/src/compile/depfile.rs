@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 /// The prerequisites of the one rule in `text`, which clang wrote.
-pub(super) fn parse(text: &[u8]) -> Vec<PathBuf> {
+pub fn parse(text: &[u8]) -> Vec<PathBuf> {
     let mut words = vec![Vec::new()];
     let mut rest = text;
     while let Some((&byte, after)) = rest.split_first() {

@@ -3,14 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use unibin_format::{Gfx, Model, Sm, Target, x86};
 
-use super::{depfile, tools::Tools};
+use super::depfile;
 use crate::files::{self, Scratch};
 use crate::input::Input;
-use crate::{Error, ErrorKind, image::ptx, interrupt};
+use crate::tools::{self, Said, Tools};
+use crate::{Error, image::ptx};
 
 pub(super) struct Job<'a> {
     /// Tells its files from those of other jobs.
@@ -27,9 +28,6 @@ pub(super) struct Built {
     pub warnings: String,
     pub dependencies: Vec<PathBuf>,
 }
-
-/// What a tool said, as `Ok` if it succeeded.
-type Said = Result<String, String>;
 
 impl Job<'_> {
     pub fn run(&self) -> Result<Built, Error> {
@@ -149,20 +147,15 @@ impl Job<'_> {
         self.scratch.join(format!("{}.{extension}", self.index))
     }
 
-    fn execute(&self, mut command: Command) -> Result<Said, Error> {
-        let program = PathBuf::from(command.get_program());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).env("TMPDIR", self.scratch.join(""));
-        let output = interrupt::run(command).map_err(Error::io("run", &program))?;
-        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        let text = text.replace(&*self.scratch.join("include/").to_string_lossy(), "");
-        Ok(if output.status.success() { Ok(text) } else { Err(text) })
+    fn execute(&self, command: Command) -> Result<Said, Error> {
+        let shorten = |text: String| text.replace(&*self.scratch.join("include/").to_string_lossy(), "");
+        Ok(tools::execute(command, self.scratch)?.map(shorten).map_err(shorten))
     }
 
     fn check(&self, said: Said) -> Result<String, Error> {
         said.map_err(|text| {
-            let error = Error::new(ErrorKind::Compile, format!("it does not compile for {}", self.target))
-                .within(&self.source.name)
-                .details(text.lines().map(|line| line.replace('\t', "    ")));
+            let error =
+                tools::failure(&format!("it does not compile for {}", self.target), &text).within(&self.source.name);
             if text.contains("Executable \"ld.lld\" doesn't exist") {
                 error.help("AMD targets need clang's linker: install it with `apt install lld-19`")
             } else if text.contains("invalid target ID") {

@@ -1,8 +1,7 @@
 //! From kernel sources to a bundle, by way of clang and ptxas.
 
-mod depfile;
+pub mod depfile;
 mod job;
-mod tools;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -13,9 +12,9 @@ use unibin_format::{CpuLevel, Sm, Target};
 
 use crate::files::{self, Scratch};
 use crate::input::Input;
+use crate::tools::Tools;
 use crate::{Error, pack};
 use job::Job;
-use tools::Tools;
 
 /// What to compile, and how.
 #[derive(Clone, Debug, Default)]

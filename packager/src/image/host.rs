@@ -1,16 +1,16 @@
-//! Shared objects built from `unibin/kernel.h`, which records in them what ELF does not.
+//! Shared objects of target regions, or built from `unibin/kernel.h`, which records in them what ELF does not.
 
 use std::collections::HashMap;
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
-use unibin_format::{CpuLevel, Parameter, Shape, Target, embed};
+use unibin_format::{CpuLevel, Parameter, Shape, Target, embed, openmp};
 
 use super::{Binding, Description, Elf, Symbol};
 use crate::{Error, error::damaged};
 
 pub(super) fn is_image(file: &Elf<'_>) -> bool {
-    file.kind() == ObjectKind::Dynamic
-        && file.dynamic_symbols().any(|symbol| symbol.name() == Ok(embed::HOST_IMAGE_SYMBOL))
+    let is_mark = |name| [embed::HOST_IMAGE_SYMBOL, openmp::HOST_IMAGE_SYMBOL].contains(&name);
+    file.kind() == ObjectKind::Dynamic && file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_mark))
 }
 
 pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
@@ -27,6 +27,7 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
     };
     let level = match words(embed::HOST_IMAGE_SYMBOL).as_deref() {
         Some(&[embed::HOST_IMAGE_VERSION, level]) => CpuLevel::new(level).ok_or_else(|| damaged("its CPU level"))?,
+        None if !defined.contains_key(embed::HOST_IMAGE_SYMBOL) => CpuLevel::BASELINE,
         _ => {
             return Err(Error::input("this host image was built with the kernel.h of a later release")
                 .help("use a newer release of unibin"));
@@ -40,7 +41,9 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
                 words(&format!("{}{kernel}", embed::PARAMETERS_PREFIX)).and_then(|words| parameters(&words));
             let parameters = parameters.ok_or_else(|| damaged(format!("kernel `{kernel}` has no parameter list")))?;
             symbols.push(Symbol { name: kernel.to_owned(), shape: Shape::Kernel(parameters), binding });
-        } else if symbol.kind() == SymbolKind::Data && is_writable(section) {
+        } else if symbol.kind() == SymbolKind::Text && name.starts_with(openmp::REGION_PREFIX) {
+            symbols.push(Symbol { name: name.to_owned(), shape: Shape::Kernel(Vec::new()), binding });
+        } else if symbol.kind() == SymbolKind::Data && (is_writable(section) || name == openmp::HOST_IMAGE_SYMBOL) {
             symbols.push(Symbol { name: name.to_owned(), shape: Shape::Global(symbol.size()), binding });
         }
     }

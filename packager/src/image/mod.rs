@@ -7,7 +7,7 @@ pub(crate) mod ptx;
 
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, elf};
-use unibin_format::{Convention, Shape, Target, embed, layout, x86};
+use unibin_format::{Convention, Shape, Target, embed, layout, openmp, x86};
 
 use crate::{Error, error::damaged};
 
@@ -74,11 +74,14 @@ pub(crate) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
 impl Description {
     /// Keeps the symbols that a program may ask for.
     fn new(target: Target, version: u32, mut symbols: Vec<Symbol>) -> Result<Self, Error> {
-        let ours = symbols.iter().any(|symbol| symbol.name == embed::ENVIRONMENT_SYMBOL);
-        let convention =
-            if ours || matches!(target, Target::Host(_)) { Convention::Unibin } else { Convention::Vendor };
+        let convention = convention(&target, &symbols);
+        let is_openmp = convention == Convention::OpenMp;
+        let is_starter = |symbol: &Symbol| is_openmp && openmp::STARTERS.contains(&symbol.name.as_str());
+        symbols.iter_mut().filter(|symbol| is_starter(symbol)).for_each(|symbol| symbol.shape = Shape::Global(0));
         symbols.retain(|symbol| match symbol.shape {
-            Shape::Kernel(_) => true,
+            _ if is_starter(symbol) => true,
+            Shape::Kernel(_) => !is_openmp || is_region(symbol),
+            Shape::Global(_) if is_openmp && symbol.name.starts_with(openmp::CONSTRUCTOR_PREFIX) => true,
             Shape::Global(_) if symbol.name.starts_with("__") || symbol.name.contains(['$', '.']) => false,
             // nvcc makes every `__device__` variable local, and the driver finds it all the same.
             Shape::Global(_) => symbol.binding != Binding::Local || convention == Convention::Vendor,
@@ -86,7 +89,11 @@ impl Description {
         symbols.sort_by(|a, b| a.name.cmp(&b.name));
         symbols.dedup_by(|a, b| a.name == b.name);
         for symbol in &mut symbols {
-            let Shape::Kernel(parameters) = &symbol.shape else { continue };
+            let Shape::Kernel(parameters) = &mut symbol.shape else { continue };
+            // A host image does not record a region's parameters, and all images of a module must agree.
+            if is_openmp {
+                parameters.clear();
+            }
             let size = parameters.iter().map(|p| u64::from(p.offset) + u64::from(p.size)).max().unwrap_or(0);
             if size > layout::MAX_PARAMETER_BYTES {
                 let limit = layout::MAX_PARAMETER_BYTES;
@@ -99,6 +106,25 @@ impl Description {
             }
         }
         Ok(Self { target, version, convention, symbols })
+    }
+}
+
+fn is_region(symbol: &Symbol) -> bool {
+    matches!(symbol.shape, Shape::Kernel(_)) && symbol.name.starts_with(openmp::REGION_PREFIX)
+}
+
+fn convention(target: &Target, symbols: &[Symbol]) -> Convention {
+    let has = |name| symbols.iter().any(|symbol| symbol.name == name);
+    let has_kernels = symbols.iter().any(|symbol| matches!(symbol.shape, Shape::Kernel(_)));
+    if symbols.iter().any(is_region)
+        || has(openmp::HOST_IMAGE_SYMBOL)
+        || !has_kernels && has(openmp::DEVICE_ENVIRONMENT)
+    {
+        Convention::OpenMp
+    } else if has(embed::ENVIRONMENT_SYMBOL) || matches!(target, Target::Host(_)) {
+        Convention::Unibin
+    } else {
+        Convention::Vendor
     }
 }
 

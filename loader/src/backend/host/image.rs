@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use libloading::os::unix::Library;
-use unibin_format::embed::TRAMPOLINE_PREFIX;
+use unibin_format::{embed::TRAMPOLINE_PREFIX, openmp::REGION_PREFIX};
 
 use crate::backend::{Address, Function, LoadedImage, open_library};
 use crate::error::{Result, error};
@@ -53,9 +53,10 @@ fn unique_path(file: &File) -> io::Result<PathBuf> {
 
 impl LoadedImage for SharedObject {
     fn function(&self, name: &CStr) -> Result<Function> {
-        let trampoline = self.symbol(&[TRAMPOLINE_PREFIX.as_bytes(), name.to_bytes()].concat());
-        let trampoline = trampoline.ok_or_else(|| error!(Driver, "the image has no trampoline for the kernel"))?;
-        Ok(Function { handle: trampoline as usize, max_threads: 1 })
+        let prefix = if name.to_bytes().starts_with(REGION_PREFIX.as_bytes()) { "" } else { TRAMPOLINE_PREFIX };
+        let code = self.symbol(&[prefix.as_bytes(), name.to_bytes()].concat());
+        let code = code.ok_or_else(|| error!(Driver, "the image does not have the kernel"))?;
+        Ok(Function { handle: code as usize, max_threads: 1 })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<(Address, usize)>> {

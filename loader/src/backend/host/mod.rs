@@ -2,18 +2,24 @@
 
 mod image;
 mod pool;
+mod region;
 
 use std::ffi::c_void;
 use std::sync::LazyLock;
 
-use unibin_format::{CpuLevel, Target, matching};
+use unibin_format::{Convention, CpuLevel, Target, matching};
 
-use super::{Address, Backend, DeviceType, Found, Launch, LoadedImage, Properties, Transfer};
+use super::{ALIGNMENT, Address, Backend, Details, DeviceType, Found, Launch, LoadedImage, Properties, Transfer};
 use crate::error::{Result, error};
 use crate::fork::PerProcess;
 
-/// As CUDA and HIP align their allocations.
-const ALIGNMENT: usize = 256;
+/// What a CPU's memory holds when it has just been allocated.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NewMemory {
+    Untouched,
+    /// NaNs and -1s, so that a missing copy changes the answer.
+    Spoilt,
+}
 
 /// The threads that this process may run at once, given its affinity mask and its cgroup's quota.
 pub fn hardware_threads() -> usize {
@@ -22,7 +28,7 @@ pub fn hardware_threads() -> usize {
 }
 
 /// The host, or a CPU device.
-pub fn cpu(kind: DeviceType) -> Found {
+pub fn cpu(kind: DeviceType, new_memory: NewMemory) -> Found {
     // SAFETY: `sysconf` takes any name.
     let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
     let properties = Properties {
@@ -33,18 +39,19 @@ pub fn cpu(kind: DeviceType) -> Found {
         cores: hardware_threads() as u32,
         memory: memory as u64,
     };
-    Found { properties, backend: Box::new(Cpu { spoils_new_memory: kind == DeviceType::Cpu }) }
+    Found { properties, backend: Box::new(Cpu(new_memory)) }
 }
 
-struct Cpu {
-    /// Fills it with NaNs and -1s, so that a missing copy changes the answer.
-    spoils_new_memory: bool,
-}
+struct Cpu(NewMemory);
 
 /// What a host image exports for each kernel.
 type Trampoline = unsafe extern "C" fn(buffer: *const u8, team: u32, teams: u32);
 
 impl Backend for Cpu {
+    fn details(&self) -> Details {
+        Details { shares_memory: true, has_heap: true, clock_rate: 1_000_000_000 }
+    }
+
     fn allocate(&self, size: usize) -> Result<Address> {
         let mut memory = std::ptr::null_mut();
         // SAFETY: the alignment is a power of two, and on success `size` bytes are ours to fill.
@@ -52,7 +59,7 @@ impl Backend for Cpu {
             if libc::posix_memalign(&mut memory, ALIGNMENT, size) != 0 {
                 return Err(error!(OutOfMemory, "the system has no more memory"));
             }
-            if self.spoils_new_memory {
+            if self.0 == NewMemory::Spoilt {
                 memory.write_bytes(0xff, size);
             }
         }
@@ -79,6 +86,10 @@ impl Backend for Cpu {
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result {
         static POOL: PerProcess<pool::Pool> = PerProcess::new();
+        if launch.convention == Convention::OpenMp {
+            // SAFETY: passed on to the caller.
+            return unsafe { region::call(launch) };
+        }
         // SAFETY: the handle is the address of a trampoline in an image that the caller keeps loaded.
         let trampoline: Trampoline = unsafe { std::mem::transmute(launch.function.handle) };
         let (buffer, teams) = (launch.buffer as usize, launch.geometry.grid[0]);

@@ -1,4 +1,4 @@
-//! Finding clang, a ptxas for each target, and the vendors' maths libraries.
+//! Finding and running clang, LLVM's and NVIDIA's other tools, and their libraries.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rayon::prelude::*;
-use unibin_format::{Sm, Target};
+use unibin_format::{Sm, Target, x86};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, files::Scratch, interrupt};
 
 /// The first clang with the `nvptx_kernel` attribute and generic AMD targets.
 const OLDEST_CLANG: u32 = 19;
 const INSTALL_CLANG: &str = "install it with `apt install clang-19 lld-19`, or name one in UNIBIN_CLANG";
 
-pub(super) struct Tools {
+/// One clang, and the ptxas versions that go with some targets.
+pub struct Tools {
+    /// The compiler.
     pub clang: PathBuf,
     /// The NVIDIA capabilities that clang knows.
     clang_knows: BTreeSet<Sm>,
@@ -28,23 +30,83 @@ struct Ptxas {
 }
 
 impl Tools {
-    /// Finds what `targets` need, or says what is missing before any work is done.
+    /// Finds what compiling for `targets` needs, or says what is missing before any work is done.
     pub fn find(targets: &BTreeSet<Target>) -> Result<Self, Error> {
-        let cubins: Vec<_> =
-            targets.iter().filter_map(|t| if let Target::Cubin(sm) = t { Some(*sm) } else { None }).collect();
-        let clang = find_clang()?;
+        let (clang, mut tools) = find_clang().map(|clang| (clang.clone(), Self::of(clang)))?;
         let (about, assemblers) = rayon::join(
             || ask(&clang, &["--target=nvptx64-nvidia-cuda", "--print-supported-cpus"]),
-            || find_assemblers(&cubins),
+            || tools.find_assemblers(targets, None),
         );
         let version =
             about.split_once("clang version ").and_then(|(_, rest)| rest.split_once('.')?.0.parse::<u32>().ok());
         if version.is_none_or(|version| version < OLDEST_CLANG) {
             return Err(missing(format!("{} is not clang {OLDEST_CLANG} or newer", clang.display()), INSTALL_CLANG));
         }
-        let tools = Self { clang, clang_knows: capabilities_in(&about), assemblers };
-        cubins.iter().try_for_each(|&sm| tools.ptxas(sm).map(drop))?;
-        Ok(tools)
+        assemblers.map(|()| Self { clang_knows: capabilities_in(&about), ..tools })
+    }
+
+    /// This clang, and no ptxas yet.
+    pub fn of(clang: PathBuf) -> Self {
+        Self { clang, clang_knows: BTreeSet::new(), assemblers: Vec::new() }
+    }
+
+    /// Finds a ptxas for each cubin among `targets`. The one in `toolkit` is looked at too.
+    pub fn find_assemblers<'a>(
+        &mut self,
+        targets: impl IntoIterator<Item = &'a Target>,
+        toolkit: Option<&Path>,
+    ) -> Result<(), Error> {
+        let cubins: Vec<_> =
+            targets.into_iter().filter_map(|t| if let Target::Cubin(sm) = t { Some(*sm) } else { None }).collect();
+        self.assemblers = find_assemblers(&cubins, toolkit);
+        cubins.iter().try_for_each(|&sm| self.ptxas(sm).map(drop))
+    }
+
+    /// The folder that clang is installed under, and the version that Debian's packages of it end in.
+    fn installation(&self) -> (PathBuf, String) {
+        let real = self.clang.canonicalize().unwrap_or_default();
+        let root = real.ancestors().nth(2).unwrap_or(&real).to_owned();
+        let version = root.file_name().and_then(|name| name.to_str()?.strip_prefix("llvm-"));
+        (root.clone(), version.map_or(OLDEST_CLANG.to_string(), str::to_owned))
+    }
+
+    /// Another program of clang's own LLVM.
+    pub fn llvm(&self, name: &str) -> Result<PathBuf, Error> {
+        let (root, version) = self.installation();
+        Some(root.join("bin").join(name)).filter(|path| path.is_file()).ok_or_else(|| {
+            let package = if name == "ld.lld" { "lld" } else { "llvm" };
+            let cause = format!("{name} is not in {}", root.join("bin").display());
+            missing(cause, &format!("install it with `apt install {package}-{version}`"))
+        })
+    }
+
+    /// LLVM's OpenMP device library for a target such as `nvptx-sm_80`.
+    pub fn openmp_library(&self, target: &str) -> Result<PathBuf, Error> {
+        let (name, root) = (format!("libomptarget-{target}.bc"), self.installation().0);
+        let named = env::var_os("LIBRARY_PATH").unwrap_or_default();
+        let folders =
+            [root.join("lib"), root.join("lib").join(x86::LLVM_TRIPLE)].into_iter().chain(env::split_paths(&named));
+        folders.map(|folder| folder.join(&name)).find(|path| path.is_file()).ok_or_else(|| {
+            missing(
+                format!("LLVM's OpenMP device library {name} is not in {}", root.join("lib").display()),
+                "build with clang-19, after `apt install libomp-19-dev`, for an architecture that it has a library for",
+            )
+        })
+    }
+
+    /// An nvlink that knows `sm`.
+    pub fn nvlink(&self, sm: Sm, toolkit: Option<&Path>) -> Result<PathBuf, Error> {
+        let assemblers = toolkit.map(|root| root.join("bin/ptxas")).into_iter().chain(usual_assemblers());
+        let beside = assemblers
+            .chain(std::iter::once_with(python_assemblers).flatten())
+            .map(|path| path.with_file_name("nvlink"));
+        let mut all = beside.chain(which::which("nvlink"));
+        all.find(|path| capabilities_in(&ask(path, &["--help"])).contains(&sm)).ok_or_else(|| {
+            missing(
+                format!("an object has relocatable cubins, and no nvlink that knows {sm} was found"),
+                "compile it with linker-wrapper in front of clang, or with -foffload-lto; neither needs nvlink",
+            )
+        })
     }
 
     /// What to ask clang for so that ptxas can make `sm` of it: ptxas may know cards that are newer than clang.
@@ -90,6 +152,29 @@ impl Tools {
     }
 }
 
+/// What a tool said, as `Ok` if it succeeded.
+pub type Said = Result<String, String>;
+
+/// Runs a tool, which keeps its temporary files in `scratch`.
+pub fn execute(mut command: Command, scratch: &Scratch) -> Result<Said, Error> {
+    command.env("TMPDIR", scratch.join(""));
+    output(command)
+}
+
+/// Runs a tool that writes no file.
+pub fn output(mut command: Command) -> Result<Said, Error> {
+    let program = PathBuf::from(command.get_program());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let output = interrupt::run(command).map_err(Error::io("run", &program))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    Ok(if output.status.success() { Ok(text) } else { Err(text) })
+}
+
+/// The error for a tool that has failed, with what it `said`.
+pub fn failure(cause: &str, said: &str) -> Error {
+    Error::new(ErrorKind::Compile, cause).details(said.lines().map(|line| line.replace('\t', "    ")))
+}
+
 fn missing(cause: impl std::fmt::Display, help: &str) -> Error {
     Error::new(ErrorKind::MissingTool, cause).help(help)
 }
@@ -105,7 +190,7 @@ fn install_ptxas(sm: u32) -> String {
 }
 
 /// The newest clang that has its lld, which AMD targets need; failing that, the newest.
-fn find_clang() -> Result<PathBuf, Error> {
+pub fn find_clang() -> Result<PathBuf, Error> {
     if let Some(named) = env::var_os("UNIBIN_CLANG").filter(|name| !name.is_empty()) {
         let cause =
             |_| missing(format!("UNIBIN_CLANG names {}, which is not a program", named.display()), INSTALL_CLANG);
@@ -119,14 +204,14 @@ fn find_clang() -> Result<PathBuf, Error> {
     best.cloned().ok_or_else(|| missing("clang was not found", INSTALL_CLANG))
 }
 
-fn find_assemblers(wanted: &[Sm]) -> Vec<Ptxas> {
+fn find_assemblers(wanted: &[Sm], toolkit: Option<&Path>) -> Vec<Ptxas> {
     let examine = |paths: Vec<PathBuf>| -> Vec<Ptxas> {
         paths.into_par_iter().map(|path| Ptxas { knows: capabilities_in(&ask(&path, &["--help"])), path }).collect()
     };
     if wanted.is_empty() {
         return Vec::new();
     }
-    let mut found = examine(usual_assemblers());
+    let mut found = examine(toolkit.map(|root| root.join("bin/ptxas")).into_iter().chain(usual_assemblers()).collect());
     if named_assemblers().is_none() && !wanted.iter().all(|sm| found.iter().any(|ptxas| ptxas.knows.contains(sm))) {
         found.extend(examine(python_assemblers()));
     }

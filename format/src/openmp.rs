@@ -1,0 +1,91 @@
+//! What clang's OpenMP offload output looks like, where both the tools and the loader must know it.
+
+/// What the symbol of every target region starts with.
+pub const REGION_PREFIX: &str = "__omp_offloading_";
+/// The global that LLVM's device library reads the device's number from.
+pub const DEVICE_ENVIRONMENT: &str = "__omp_rtl_device_environment";
+/// Marks a host image of target regions, which may have none.
+pub const HOST_IMAGE_SYMBOL: &str = "__unibin_openmp_image";
+/// What the globals start with in which an NVIDIA image lists its constructors. Each name ends with `_PRIORITY`.
+pub const CONSTRUCTOR_PREFIX: &str = "__init_array_object_";
+
+/// The kernels that run an image's constructors, as LLVM's two back ends name them. A bundle lists one as a global.
+pub const STARTERS: [&str; 2] = ["nvptx$device$init", "amdgcn.device.init"];
+
+/// The two layouts of the table in which a host program lists its regions and its `declare target` globals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Clang 19.
+    Plain,
+    /// From clang 20 on.
+    Versioned,
+}
+
+/// A record of that table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Declaration {
+    /// The host's copy of a global, or the identity of a region.
+    pub address: u64,
+    /// The address of its symbol's name in the images.
+    pub name: u64,
+    /// What it declares.
+    pub kind: Declared,
+}
+
+/// What a record declares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Declared {
+    /// A target region.
+    Region,
+    /// A global of this many bytes.
+    Global(u64),
+    /// An `indirect` function. The symbol is that of a pointer to its device version.
+    Function,
+    /// A `requires` directive. It has neither address nor name.
+    Requirements {
+        /// `unified_shared_memory`
+        shared_memory: bool,
+    },
+    /// The record has this version, which is not known.
+    Unknown(u16),
+}
+
+impl Layout {
+    /// In the order in which a program hands its tables to the loader.
+    pub const ALL: [Self; 2] = [Self::Plain, Self::Versioned];
+
+    /// The section that holds the table.
+    pub fn section(self) -> &'static str {
+        match self {
+            Self::Plain => "omp_offloading_entries",
+            Self::Versioned => "llvm_offload_entries",
+        }
+    }
+
+    /// The OpenMP records of a table whose addresses have been relocated.
+    pub fn read(self, table: &[u8]) -> impl Iterator<Item = Declaration> {
+        const INDIRECT: u64 = 0x8;
+        const REQUIRES: u64 = 0x10;
+        const SHARED_MEMORY: u64 = 0x8;
+        const OPENMP: u16 = 1;
+        let words = table.as_chunks::<8>().0;
+        words.chunks_exact(if self == Self::Plain { 4 } else { 7 }).filter_map(move |record| {
+            let word = |index: usize| u64::from_le_bytes(record[index]);
+            let (address, name, size, flags, data) = match self {
+                Self::Plain => (word(0), word(1), word(2), word(3), word(3) >> 32),
+                Self::Versioned => match (word(1) as u16, (word(1) >> 16) as u16) {
+                    (1, OPENMP) => (word(2), word(3), word(4), word(1) >> 32, word(5)),
+                    (1, _) => return None,
+                    (version, _) => return Some(Declaration { address: 0, name: 0, kind: Declared::Unknown(version) }),
+                },
+            };
+            let kind = match size {
+                _ if flags & REQUIRES != 0 => Declared::Requirements { shared_memory: data & SHARED_MEMORY != 0 },
+                _ if flags & INDIRECT != 0 => Declared::Function,
+                0 => Declared::Region,
+                _ => Declared::Global(size),
+            };
+            Some(Declaration { address, name, kind })
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Deciding what a command line needs: nothing, a compiler set up for offloading, or a link of ours.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use unibin_packager::files::{Old, Provisional, Scratch};
+use unibin_packager::{Error, interrupt};
+
+use crate::capture::{self, Captured};
+use crate::line::Line;
+use crate::link::DeviceLink;
+use crate::openmp::driver::STOCK_NAME;
+use crate::survey::{self, Need};
+
+pub fn take(line: &Line) -> Result<ExitCode> {
+    let (has_images, is_nested) = (line.images().next().is_some(), std::env::var_os(capture::NESTED).is_some());
+    let offloading = line.for_offloading().filter(|_| !is_nested);
+    if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
+        let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();
+        return Err(Error::io("run", line.program.as_ref())(failure).into());
+    }
+    interrupt::install()?;
+    if let Some(words) = offloading {
+        return through_clang(line, words);
+    }
+    let input = line.reads_input().then(saved_input).transpose()?;
+    let unchanged = || capture::run(&line.program, &line.given, input.as_ref());
+
+    let mut need = if line.offload.is_asked { Need::OpenMp } else { Need::Loader };
+    if need != Need::OpenMp && !has_images && !survey::inputs_look_packed(line) {
+        let (old, output, plain) = (Old::of(line.output()), Provisional::new(line.output()), unchanged()?);
+        need = survey::need(&plain, &output);
+        if need == Need::Nothing {
+            output.keep();
+            return Ok(plain.finish());
+        }
+        drop(output);
+        old.restore_if_removed()?;
+    }
+    let outcome = DeviceLink::prepare(line, input.as_ref())?.run(need)?;
+    Ok(outcome.map_or_else(unchanged, Ok)?.finish())
+}
+
+/// The objects of a build in one step last only while clang runs. So clang is made to call us as its linker wrapper.
+fn through_clang(line: &Line, mut words: Vec<OsString>) -> Result<ExitCode> {
+    let scratch = Scratch::beside(line.output())?;
+    let stand_in = scratch.join(STOCK_NAME);
+    std::os::unix::fs::symlink(std::env::current_exe()?, &stand_in).map_err(Error::io("write", &stand_in))?;
+    let own_flags = line.own_flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
+    words.splice(line.lead()..line.lead(), ["-B".into(), scratch.join("").into()].into_iter().chain(own_flags));
+    let mut clang = Command::new(&line.program);
+    clang.args(line.shortened(words, &scratch)?);
+    let old = Old::of(line.output());
+    let status = interrupt::run(clang).map_err(Error::io("run", line.program.as_ref()))?.status;
+    old.restore_if_removed()?;
+    drop(scratch);
+    Ok(Captured { status, stdout: Vec::new(), stderr: Vec::new() }.finish())
+}
+
+/// Standard input, in a form that can be read once for each link.
+fn saved_input() -> std::io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    std::io::copy(&mut std::io::stdin(), &mut file).map(|_| file)
+}

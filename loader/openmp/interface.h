@@ -1,0 +1,70 @@
+/* What joins clang's OpenMP offload output to the loader. The wrapper links these files into each program or library
+ * that has such code. Everything here is hidden: each file has its own copy, and the loader elects one runtime for them
+ * all. */
+#ifndef UNIBIN_OPENMP_INTERFACE_H
+#define UNIBIN_OPENMP_INTERFACE_H
+
+#include <unibin/omp.h>
+
+/* ---- The loader's side: src/openmp ---- */
+
+struct unibin_llvm_tables {
+    const char *bounds[2][2];
+};
+
+struct unibin_llvm_site {
+    const char *source;
+    int64_t device;
+    int is_default;
+};
+
+struct unibin_llvm_clauses {
+    uint32_t version, count;
+    void **bases, **starts;
+    int64_t *sizes, *kinds;
+    const char **names;
+    void **mappers;
+};
+
+struct unibin_llvm_component {
+    void *base, *start;
+    int64_t size, kind;
+    const char *name;
+};
+
+enum unibin_llvm_construct { UNIBIN_LLVM_ENTER, UNIBIN_LLVM_EXIT, UNIBIN_LLVM_UPDATE };
+
+unibin_status unibin_llvm_register(const struct unibin_llvm_tables *tables);
+unibin_status unibin_llvm_unregister(const struct unibin_llvm_tables *tables);
+unibin_status unibin_llvm_count_devices(int *count);
+unibin_status unibin_llvm_set_default_device(int number);
+unibin_status unibin_llvm_get_default_device(int variable, int *number);
+unibin_status unibin_llvm_find_device(int number, int *device);
+unibin_status unibin_llvm_target(const struct unibin_llvm_site *site, const void *region, int teams,
+                                 const void *arguments, int *ran);
+unibin_status unibin_llvm_data(const struct unibin_llvm_site *site, int construct,
+                               const struct unibin_llvm_clauses *clauses);
+unibin_status unibin_llvm_push_component(void *list, const struct unibin_llvm_component *component);
+unibin_status unibin_llvm_count_components(const void *list, int64_t *count);
+
+/* ---- libomp's side ---- */
+
+struct location {
+    int32_t reserved[4];
+    const char *source;
+};
+
+/* What an omp_depend_t points to. */
+struct dependence {
+    intptr_t address;
+    size_t length;
+    uint8_t flags;
+};
+
+/* ---- Shared by the files here ---- */
+
+/* Ends the process with the loader's message, unless all is well. A construct has no way to report an error. */
+void unibin_llvm_require(unibin_status status);
+int omp_get_default_device(void);
+
+#endif

@@ -1,0 +1,144 @@
+//! Programs that clang has compiled from `#pragma omp target`.
+//!
+//! `openmp/` in this crate has the C functions that such a program calls, which forward here. Constructs block: libomp
+//! has made a task of any that has `nowait` or `depend`.
+
+mod image;
+mod library;
+mod maps;
+mod region;
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use unibin_format::Printable;
+
+use crate::backend::DeviceType;
+use crate::device::Device;
+use crate::error::{Error, Result, error};
+use crate::model::Construct;
+use crate::runtime::{DEFAULT, HOST};
+pub use library::{Tables, register, runtime, unregister};
+use maps::Maps;
+pub use maps::{Clauses, Component, Components};
+pub use region::Arguments;
+
+/// `struct unibin_llvm_site`: where a construct stands, and the device that it is for.
+#[repr(C)]
+pub struct Site {
+    /// `;FILE;FUNCTION;LINE;COLUMN;;`, or null.
+    source: *const c_char,
+    device: i64,
+    /// If not 0, `device` is the value of OpenMP's default-device variable.
+    is_default: c_int,
+}
+
+/// The default-device variable starts as 0. Until the program itself sets it to that, 0 leaves the choice to the loader.
+static ZERO_IS_MEANT: AtomicBool = AtomicBool::new(false);
+
+pub fn note_default(number: c_int) {
+    ZERO_IS_MEANT.fetch_or(number == 0, Relaxed);
+}
+
+fn is_left_open(variable: i64) -> bool {
+    variable == 0 && !ZERO_IS_MEANT.load(Relaxed)
+}
+
+/// What `omp_get_default_device` returns when the variable has this value.
+pub fn default_number(variable: c_int) -> Result<c_int> {
+    let runtime = runtime()?;
+    if runtime.count() == 0 || !is_left_open(variable.into()) {
+        return Ok(variable);
+    }
+    Ok(runtime.device(DEFAULT, None)?.number.get().copied().unwrap_or(runtime.count()) as c_int)
+}
+
+/// The device with this number, and with every library's globals on it; `None` for the host.
+fn device(number: i64, is_default: bool) -> Result<Option<&'static Device>> {
+    let runtime = runtime()?;
+    let device = match i32::try_from(number) {
+        Ok(_) if is_default && is_left_open(number) => runtime.device(DEFAULT, None)?,
+        Ok(number @ HOST..) => runtime.device(number, None)?,
+        _ => return Err(error!(NoDevice, "there is no device {number}")),
+    };
+    if device.kind() == DeviceType::Host {
+        return Ok(None);
+    }
+    library::load_globals(device).map(|()| Some(device))
+}
+
+/// What the loader's own functions call the device that an `omp_target_*` routine is given.
+pub fn routine_device(number: c_int) -> Result<c_int> {
+    Ok(device(number.into(), false)?.map_or(HOST, |_| number))
+}
+
+impl Site {
+    /// With no device at all, every construct is the host's, whatever number it gives.
+    fn device(&self) -> Result<Option<&'static Device>> {
+        static HOST_WILL_DO: AtomicBool = AtomicBool::new(false);
+        let runtime = runtime()?;
+        if runtime.count() > 0 {
+            return device(self.device, self.is_default != 0);
+        }
+        if !HOST_WILL_DO.load(Relaxed) {
+            runtime.accept_host()?;
+            HOST_WILL_DO.store(true, Relaxed);
+        }
+        Ok(None)
+    }
+
+    /// # Safety
+    /// `source` is null or a C string.
+    #[cold]
+    unsafe fn blame(&self, error: Error) -> Error {
+        // SAFETY: passed on to the caller.
+        match &unsafe { fields(self.source) }[..] {
+            [file, _, line, column, ..] if line != "0" => error.within(format_args!("{file}:{line}:{column}")),
+            _ if error.kind() == crate::ErrorKind::Mapping => {
+                Error::new(error.kind(), format_args!("{error}\nhelp: build with -g to see the variable and the line"))
+            }
+            _ => error,
+        }
+    }
+}
+
+/// The parts of a text such as `;FILE;FUNCTION;LINE;COLUMN;;`.
+///
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn fields(text: *const c_char) -> Vec<String> {
+    // SAFETY: passed on to the caller.
+    let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
+    text.to_string_lossy().split(';').skip(1).map(|field| Printable(field).to_string()).collect()
+}
+
+/// Runs the region whose identity is `address`. `false` means that the caller is to run the host's version.
+///
+/// # Safety
+/// The arguments are as clang passes them.
+pub unsafe fn target(site: &Site, address: usize, teams: c_int, arguments: &Arguments) -> Result<bool> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let run = |device| region::run(device, address, teams != -1, arguments).map(|()| true);
+        site.device().and_then(|device| device.map_or(Ok(false), run)).map_err(|error| site.blame(error))
+    }
+}
+
+/// Carries out a data construct.
+///
+/// # Safety
+/// The arguments are as clang passes them.
+pub unsafe fn data(site: &Site, construct: Construct, clauses: &Clauses) -> Result {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let perform = |device| {
+            let maps = Maps::read(device, clauses)?;
+            match construct {
+                Construct::Enter => maps.enter().map(|bases| clauses.give_back(&bases)),
+                Construct::Exit => maps.exit(),
+                Construct::Update => maps.update(),
+            }
+        };
+        site.device().and_then(|device| device.map_or(Ok(()), perform)).map_err(|error| site.blame(error))
+    }
+}
