@@ -227,7 +227,7 @@ impl Job<'_> {
     }
 
     fn file(&self, name: &str) -> PathBuf {
-        self.link.scratch.join(format!("{}-{name}", self.plan.target))
+        self.link.scratch.join(format!("{}.{name}", self.plan.target))
     }
 
     fn source(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
