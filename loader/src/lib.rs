@@ -33,6 +33,7 @@ mod program;
 mod runtime;
 #[doc(hidden)]
 pub mod sdk;
+mod short_map;
 mod sync;
 
 pub use api::*;

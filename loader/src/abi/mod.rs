@@ -23,8 +23,8 @@ use crate::error::{Result, error};
 use crate::fork::Busy;
 
 /// Runs a function's body, and turns an error or a panic into a status.
-#[inline]
-fn guard(body: impl FnOnce() -> Result) -> c_int {
+#[inline(never)]
+fn guard(body: &mut dyn FnMut() -> Result) -> c_int {
     let call = AssertUnwindSafe(|| Busy::enter().and_then(|_busy| body()));
     let result = catch_unwind(call)
         .unwrap_or_else(|_| Err(error!(Internal, "unibin has met a fault of its own; please report it")));
@@ -53,7 +53,7 @@ macro_rules! interface {
                 #[allow(unused_unsafe)]
                 unsafe extern "C" fn body($($parameter: $type),*) -> c_int {
                     // SAFETY: the headers say what each pointer must point to, and for how long; callers vouch for that.
-                    super::guard(|| unsafe { $body })
+                    super::guard(&mut || unsafe { $body })
                 }
                 body
             },)*

@@ -3,7 +3,6 @@
 //! An asynchronous construct changes the table of present data at once; only its copies and its kernel wait in the queue.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use unibin_format::Model;
@@ -13,7 +12,7 @@ use crate::device::tasks::{self, Task};
 use crate::device::{Argument, Call, Count, Device, Operation, Wish, Work};
 use crate::error::{Result, error};
 use crate::program::Handle;
-use crate::{runtime, sync::lock};
+use crate::{runtime, short_map::ShortMap, sync::lock};
 
 /// `acc_async_noval`, `acc_async_sync` and `acc_async_default`.
 pub const NOVAL: i32 = -1;
@@ -29,12 +28,12 @@ type Key = (usize, i32);
 
 struct Queues {
     /// Those that have not been waited for: the last task of each, and the threads that have given it work.
-    active: BTreeMap<Key, (Task, Vec<u64>)>,
+    active: ShortMap<Key, (Task, Vec<u64>)>,
     /// Failures that another thread's wait has cleared from a queue, each kept for a thread whose work it may have cost.
     unheard: Vec<(Key, Task, u64)>,
 }
 
-static QUEUES: Mutex<Queues> = Mutex::new(Queues { active: BTreeMap::new(), unheard: Vec::new() });
+static QUEUES: Mutex<Queues> = Mutex::new(Queues { active: ShortMap(Vec::new()), unheard: Vec::new() });
 
 pub fn default_queue() -> i32 {
     DEFAULT_QUEUE.get()
@@ -60,7 +59,7 @@ fn enqueue(device: &Device, queue: i32, mut after: Vec<Task>, prepare: impl FnOn
     let (key, thread) = ((device.index, queue), this_thread());
     after.extend(queues.active.get(&key).map(|(last, _)| last.clone()));
     let task = Task::spawn(after, prepare()?)?;
-    let (last, users) = queues.active.entry(key).or_insert_with(|| (task.clone(), Vec::new()));
+    let (last, users) = queues.active.get_or_insert_with(key, || (task.clone(), Vec::new()));
     *last = task;
     users.extend((!users.contains(&thread)).then_some(thread));
     Ok(())
@@ -128,7 +127,7 @@ fn last_tasks(device: &Device, queues: Option<&[i32]>) -> Result<(Vec<usize>, Ve
     let resolved = queues.unwrap_or_default().iter().map(|&queue| resolve(queue)).collect::<Result<Vec<_>>>()?;
     let (all, thread) = (lock(&QUEUES), this_thread());
     let unheard = all.unheard.iter().filter(|(.., user)| *user == thread).map(|(key, task, _)| (key, task));
-    let each = unheard.chain(all.active.iter().map(|(key, (last, _))| (key, last)));
+    let each = unheard.chain(all.active.0.iter().map(|(key, (last, _))| (key, last)));
     let wanted = each.filter(|(key, _)| key.0 == device.index).filter_map(|(key, task)| {
         let place = queues.map_or(Some(0), |_| resolved.iter().position(|&queue| queue == Some(key.1)))?;
         Some((place, task.clone()))
@@ -140,10 +139,10 @@ fn last_tasks(device: &Device, queues: Option<&[i32]>) -> Result<(Vec<usize>, Ve
 fn collect(tasks: &[Task]) -> Result {
     let (result, thread) = (tasks::wait_all(tasks), this_thread());
     let Queues { active, unheard } = &mut *lock(&QUEUES);
-    active.retain(|&key, (last, users)| {
+    active.0.retain(|(key, (last, users))| {
         let finished = tasks.contains(last);
         if finished && !last.has_succeeded() {
-            unheard.extend(users.iter().map(|&user| (key, last.clone(), user)));
+            unheard.extend(users.iter().map(|&user| (*key, last.clone(), user)));
         }
         !finished
     });

@@ -12,7 +12,7 @@ use crate::device::tasks::{self, Task};
 use crate::device::{Argument, Call, Copying, Count, Wish, Work};
 use crate::error::{Result, error};
 use crate::program::Handle;
-use crate::{runtime, sync::lock};
+use crate::{runtime, short_map::ShortMap, sync::lock};
 
 /// `unibin_omp_depend`
 #[repr(C)]
@@ -44,7 +44,7 @@ struct Siblings {
 }
 
 /// Not thread-local, because thread-locals are gone by the time that `atexit` handlers run.
-static SIBLINGS: Mutex<BTreeMap<u64, Siblings>> = Mutex::new(BTreeMap::new());
+static SIBLINGS: Mutex<ShortMap<u64, Siblings>> = Mutex::new(ShortMap(Vec::new()));
 
 impl Siblings {
     fn predecessors(&self, depend: &[Depend]) -> Vec<Task> {
@@ -102,9 +102,9 @@ impl Timing<'_> {
             return self.wait().and_then(|()| work());
         }
         self.check()?;
-        let earlier = lock(&SIBLINGS).entry(this_thread()).or_default().predecessors(self.depend);
+        let earlier = lock(&SIBLINGS).get_or_insert_with(this_thread(), Siblings::default).predecessors(self.depend);
         let task = Task::spawn(earlier, work)?;
-        lock(&SIBLINGS).entry(this_thread()).or_default().add(task, self.depend);
+        lock(&SIBLINGS).get_or_insert_with(this_thread(), Siblings::default).add(task, self.depend);
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! A loaded file that carries bundles, and the kernels and globals that are known by name in it.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -12,7 +11,7 @@ use super::Carriers;
 use crate::backend::LoadedImage;
 use crate::device::{Device, Kernel};
 use crate::error::{Error, Result, error};
-use crate::sync::lock;
+use crate::{short_map::ShortMap, sync::lock};
 
 pub struct Carrier {
     pub(super) id: u64,
@@ -23,8 +22,8 @@ pub struct Carrier {
     /// Why it has no bundles after all. That matters only to those who want something from it.
     pub fault: Option<Error>,
     /// By device, bundle and image.
-    pub(super) loaded: Mutex<BTreeMap<[usize; 3], Arc<dyn LoadedImage>>>,
-    names: Mutex<BTreeMap<String, Arc<Name>>>,
+    pub(super) loaded: Mutex<ShortMap<[usize; 3], Arc<dyn LoadedImage>>>,
+    names: Mutex<ShortMap<String, Arc<Name>>>,
 }
 
 /// `unibin_kernel`. A packed object has one for each kernel, with the kernel's name after it.
@@ -82,7 +81,7 @@ impl Carrier {
     /// The name of one of its kernels, for a process with `devices` devices.
     pub fn kernel(self: &Arc<Self>, text: &str, devices: usize) -> Arc<Name> {
         let mut names = lock(&self.names);
-        let name = names.entry(text.to_owned()).or_insert_with(|| {
+        let name = names.get_or_insert_with(text.to_owned(), || {
             Arc::new_cyclic(|name: &Weak<Name>| Name {
                 handle: Handle { resolved: AtomicPtr::new(name.as_ptr().cast_mut()), name: [] },
                 text: text.to_owned(),

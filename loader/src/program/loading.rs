@@ -157,7 +157,7 @@ impl Carrier {
         let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
         // An image that is loaded already has the module's globals in it, so it wins over a better one.
         let loaded = lock(&self.loaded);
-        sort_short(&mut candidates, |(d, _)| (model.preference(d.model), !loaded.contains_key(&d.key(device))));
+        sort_short(&mut candidates, |(d, _)| (model.preference(d.model), loaded.get(&d.key(device)).is_none()));
         drop(loaded);
         self.refuse_ambiguity(what, &candidates)?;
         let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
@@ -229,7 +229,7 @@ impl Carrier {
         let loaded: Arc<dyn LoadedImage> = loaded.into();
         write_environment(&*loaded, device, count)?;
         // If another thread was quicker, its copy stands, and ours is unloaded once the lock is released.
-        let first = lock(&self.loaded).entry(key).or_insert_with(|| loaded.clone()).clone();
+        let first = lock(&self.loaded).get_or_insert_with(key, || loaded.clone()).clone();
         Ok(first)
     }
 }
