@@ -1,5 +1,7 @@
 //! Measures unibin beside a peer in the same run, and prints the rows of the table in docs/performance.md.
 
+mod fat_binaries;
+
 use unibin_tests::{Case, Machine, tool};
 
 const PROLOGUE: &str = "B=$ROOT/bench/programs; OMP='clang-19 -fopenmp -Wl,-rpath,/usr/lib/llvm-19/lib'; \
@@ -155,6 +157,7 @@ fn main() {
         ("loops", loops),
         ("link", link),
         ("openmp", openmp),
+        ("fat", fat_binaries::measure),
         ("gpu", gpu),
     ] {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

@@ -54,6 +54,14 @@ impl Gfx {
         Self { processor: self.processor.clone(), sramecc: Feature::Any, xnack: Feature::Any }
     }
 
+    /// The same processor with each setting of the features that this leaves open.
+    pub fn settings(&self) -> impl Iterator<Item = Self> {
+        let each = |feature| if feature == Feature::Any { vec![Feature::Off, Feature::On] } else { vec![feature] };
+        let with =
+            move |sramecc| each(self.xnack).into_iter().map(move |xnack| Self { sramecc, xnack, ..self.clone() });
+        each(self.sramecc).into_iter().flat_map(with)
+    }
+
     pub(crate) fn features(&self) -> [(&'static str, Feature); 2] {
         [("sramecc", self.sramecc), ("xnack", self.xnack)]
     }

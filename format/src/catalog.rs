@@ -58,9 +58,20 @@ impl Catalog {
         names
     }
 
-    /// The bytes that an image takes up in the bundle. A block that images share counts for each.
-    pub fn stored_size(&self, image: &Image) -> u64 {
-        image.extents.iter().map(|extent| self.blocks[extent.block].stored_size).sum()
+    /// The bytes that each image takes up in the bundle. Images that share a block bear it by their bytes in it.
+    pub fn stored_sizes(&self) -> Vec<u64> {
+        let mut uses = vec![0; self.blocks.len()];
+        self.images.iter().flat_map(|image| &image.extents).for_each(|e| uses[e.block] += u128::from(e.size));
+        let share =
+            |e: &Extent| u128::from(self.blocks[e.block].stored_size) * u128::from(e.size) / uses[e.block].max(1);
+        self.images.iter().map(|image| image.extents.iter().map(share).sum::<u128>() as u64).collect()
+    }
+}
+
+impl Module {
+    /// `omp`, `acc` or `both`.
+    pub fn model_word(&self) -> String {
+        self.model.map_or("both".to_owned(), |model| model.to_string())
     }
 }
 
@@ -123,6 +134,13 @@ pub enum Convention {
     Vendor = 1,
     /// Target regions, as clang compiles them: each takes as many 8-byte words as its caller gives.
     OpenMp = 2,
+}
+
+impl Convention {
+    /// `unibin`, `vendor` or `openmp`.
+    pub fn word(self) -> &'static str {
+        ["unibin", "vendor", "openmp"][self as usize]
+    }
 }
 
 /// One file that a driver, or the dynamic linker, can load.

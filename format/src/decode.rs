@@ -68,7 +68,9 @@ impl<'a> Bundle<'a> {
         }
         require(size)?;
         let payload = &bytes[tables.len()..size as usize];
-        Ok(Self { version, checksum, size, catalog: read_catalog(tables, payload.len() as u64)?, payload })
+        let catalog = read_catalog(tables, payload.len() as u64)?;
+        catalog.check_expansion(size)?;
+        Ok(Self { version, checksum, size, catalog, payload })
     }
 }
 
@@ -169,7 +171,7 @@ fn read_catalog(tables: &[u8], payload_size: u64) -> Result<Catalog, Error> {
 }
 
 fn read_blocks(table: &Table<'_>, payload_size: u64) -> Result<Vec<Block>, Error> {
-    let (mut blocks, mut chain_sizes) = (Vec::new(), Vec::new());
+    let mut blocks = Vec::new();
     for mut record in table.records() {
         let (offset, stored_size, size) = (record.u64(), record.u64(), record.u32());
         ensure(offset.checked_add(stored_size).is_some_and(|end| end <= payload_size), "a block's position")?;
@@ -180,9 +182,7 @@ fn read_blocks(table: &Table<'_>, payload_size: u64) -> Result<Vec<Block>, Error
         };
         let prefix = Some(record.u32()).filter(|&index| index != NO_PREFIX).map(|index| index as usize);
         ensure(prefix.is_none_or(|index| index < blocks.len()), "a block's prefix")?;
-        let chain_size = u64::from(size) + prefix.map_or(0, |index| chain_sizes[index]);
-        Error::check_limit("a block with its prefixes", chain_size, layout::MAX_CHAIN_SIZE)?;
-        chain_sizes.push(chain_size);
+
         blocks.push(Block { codec, prefix, offset, stored_size, size });
     }
     Ok(blocks)

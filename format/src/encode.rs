@@ -11,12 +11,14 @@ macro_rules! put {
 /// The start of a bundle. The stored blocks follow it, each at its offset.
 ///
 /// # Errors
-/// If the tables pass their size limit, which also keeps every index within 32 bits.
+/// If a limit is passed. That on the tables also keeps every index within 32 bits.
 pub fn encode_tables(catalog: &Catalog) -> Result<Vec<u8>, Error> {
     let tables = records(catalog);
     let tables_size = (HEADER_SIZE + tables.iter().map(Vec::len).sum::<usize>()) as u64;
     Error::check_limit("the bundle's tables", tables_size, MAX_TABLES_SIZE)?;
     let payload_size = catalog.blocks.iter().map(|block| block.offset + block.stored_size).max().unwrap_or(0);
+
+    catalog.check_expansion(tables_size + payload_size)?;
 
     let mut bytes = MAGIC.to_vec();
     let required_features = 0u64;

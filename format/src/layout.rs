@@ -9,10 +9,15 @@ pub const VERSION: (u16, u16) = (1, 0);
 pub const MAX_TABLES_SIZE: u64 = 64 << 20;
 /// The largest image.
 pub const MAX_IMAGE_SIZE: u64 = 4 << 30;
-/// The most that a block and its chain of prefixes may decode to.
+/// The most that a block and its chain of prefixes may decode to. So may all that an image shares with others.
 pub const MAX_CHAIN_SIZE: u64 = 64 << 20;
 /// The largest parameter buffer of a kernel.
 pub const MAX_PARAMETER_BYTES: u64 = 1 << 16;
+
+/// The most that all the images, or all the blocks, of a bundle of `size` bytes may decode to.
+pub fn max_decoded_size(size: u64) -> u64 {
+    size.saturating_mul(1024).saturating_add(2 * MAX_IMAGE_SIZE)
+}
 
 pub(crate) const CHECKSUM: std::ops::Range<usize> = 40..72;
 pub(crate) const DESCRIPTOR_SIZE: usize = 16;

@@ -29,6 +29,7 @@ pub use encode::encode_tables;
 pub use error::Error;
 pub use nvidia::{CudaVersion, Sm, Suffix, ptx_text};
 pub use order::sort_short;
+pub use payload::Reader;
 pub use target::{ParseError, Target};
 pub use text::Printable;
 pub use x86::CpuLevel;

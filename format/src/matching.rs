@@ -84,6 +84,9 @@ pub enum Refusal {
     /// A later release wrote it.
     #[error("of a kind that this release does not know")]
     Unknown,
+    /// No driver can load it as it is.
+    #[error("still needs a device link")]
+    Unlinked,
     /// Cubins, and PTX with the `f` suffix, stay within a major version.
     #[error("built for another major version")]
     OtherMajor,
@@ -149,9 +152,17 @@ pub fn judge(image: &Image, device: &Device) -> Result<Fit, Refusal> {
         (Target::Amd(built), Device::Amd(gfx)) => judge_amd(built, gfx),
         (Target::Host(built), Device::Cpu(level)) if built > level => Err(Refusal::NeedsNewer(built.to_string())),
         (Target::Host(built), Device::Cpu(level)) => Ok(if built == level { Fit::Exact } else { Fit::Compatible }),
+        (Target::Unlinked { .. }, _) => Err(Refusal::Unlinked),
         (Target::Unknown { .. }, _) => Err(Refusal::Unknown),
         _ => Err(Refusal::OtherKind),
     }
+}
+
+/// The first release of ROCm that loads an image, if older ones that the loader works with do not.
+///
+/// The loader leaves this to the runtime, which distributions patch.
+pub fn oldest_rocm(image: &Image) -> Option<(u32, u32)> {
+    (matches!(image.target, Target::Amd(_)) && image.version >= 6).then_some((6, 3))
 }
 
 fn judge_cubin(built: Sm, device: Sm) -> Result<Fit, Refusal> {

@@ -81,6 +81,20 @@ pub struct CudaVersion {
 }
 
 impl CudaVersion {
+    /// The version that a driver such as 535.104 is for, given the number before the first dot.
+    pub fn of_driver_release(release: u32) -> Self {
+        const FIRST_RELEASES: [(u32, &[u32]); 4] = [
+            (10, &[410, 418, 440]),
+            (11, &[450, 455, 460, 465, 470, 495, 510, 515, 520]),
+            (12, &[525, 530, 535, 545, 550, 555, 560, 565, 570, 575]),
+            (13, &[580, 590, 595]),
+        ];
+        let reached = FIRST_RELEASES.iter().rev().find_map(|&(major, releases)| {
+            Some(Self { major, minor: releases.iter().rposition(|&first| first <= release)? as u32 })
+        });
+        reached.unwrap_or(Self { major: 9, minor: 0 })
+    }
+
     /// The first release whose driver compiles PTX ISA `version` (ten times major, plus minor).
     pub(crate) fn for_ptx(version: u32) -> Self {
         let (major, minor) = match version {

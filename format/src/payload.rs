@@ -5,7 +5,39 @@ use std::borrow::Cow;
 use sha2::{Digest as _, Sha256};
 use zstd::zstd_safe::DCtx;
 
-use crate::{Block, Bundle, Codec, Error, Image};
+use crate::{Block, Bundle, Catalog, Codec, Error, Extent, Image, layout};
+
+impl Catalog {
+    /// Whether an extent is less than its block, which then has to be kept while the image is read.
+    pub fn is_partial(&self, extent: &Extent) -> bool {
+        extent.size < self.blocks[extent.block].size
+    }
+
+    /// Bounds the work and the memory that reading images can take.
+    pub(crate) fn check_expansion(&self, bundle_size: u64) -> Result<(), Error> {
+        let mut chains = Vec::with_capacity(self.blocks.len());
+        for block in &self.blocks {
+            let chain = u64::from(block.size) + block.prefix.map_or(0, |index| chains[index]);
+            Error::check_limit("a block with its prefixes", chain, layout::MAX_CHAIN_SIZE)?;
+            chains.push(chain);
+        }
+        let mut last_user = vec![usize::MAX; self.blocks.len()];
+        for (index, image) in self.images.iter().enumerate() {
+            let shared = image.extents.iter().map(|extent| match self.is_partial(extent) {
+                true if std::mem::replace(&mut last_user[extent.block], index) == index => 0,
+                true => chains[extent.block],
+                false => chains[extent.block] - u64::from(extent.size),
+            });
+            Error::check_limit("what an image shares with others", shared.sum(), layout::MAX_CHAIN_SIZE)?;
+        }
+        let (images, blocks) = (self.images.iter().map(Image::size), self.blocks.iter().map(|b| u64::from(b.size)));
+        Error::check_limit(
+            "the decoded bundle",
+            images.sum::<u64>().max(blocks.sum()),
+            layout::max_decoded_size(bundle_size),
+        )
+    }
+}
 
 impl<'a> Bundle<'a> {
     /// A block of this bundle as it is stored.
@@ -19,26 +51,13 @@ impl<'a> Bundle<'a> {
     /// If the image is damaged.
     pub fn read(&self, image: &Image) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
-        self.stream(image, |piece| bytes.extend_from_slice(piece))?;
+        self.reader().stream(image, &mut |piece| bytes.extend_from_slice(piece))?;
         Ok(bytes)
     }
 
-    /// Hands an image to `sink` piece by piece, holding two blocks at most.
-    ///
-    /// # Errors
-    /// If the image is damaged. That is known only at the end, so the caller must then discard the pieces.
-    pub fn stream(&self, image: &Image, mut sink: impl FnMut(&[u8])) -> Result<(), Error> {
-        let damaged = |cause| Error::Damaged { target: image.target.clone(), cause };
-        let mut hash = Sha256::new();
-        for extents in image.extents.chunk_by(|a, b| a.block == b.block) {
-            let block = self.decode(extents[0].block).ok_or_else(|| damaged("it does not decompress"))?;
-            for extent in extents {
-                let piece = &block[extent.offset as usize..][..extent.size as usize];
-                hash.update(piece);
-                sink(piece);
-            }
-        }
-        if hash.finalize()[..] == image.sha256 { Ok(()) } else { Err(damaged("its SHA-256 does not match")) }
+    /// Something to read several images with.
+    pub fn reader(&self) -> Reader<'a, '_> {
+        Reader { bundle: self, kept: Vec::new() }
     }
 
     fn decode(&self, index: usize) -> Option<Cow<'a, [u8]>> {
@@ -51,6 +70,45 @@ impl<'a> Bundle<'a> {
             };
             (bytes.len() == block.size as usize).then_some(bytes)
         })
+    }
+}
+
+/// Reads images. A block that one image after another has a part of is decoded once.
+pub struct Reader<'a, 'b> {
+    bundle: &'b Bundle<'a>,
+    /// The blocks that the last image had a part of, in the order of their indices.
+    kept: Vec<(usize, Cow<'a, [u8]>)>,
+}
+
+impl Reader<'_, '_> {
+    /// Hands an image to `sink` piece by piece.
+    ///
+    /// # Errors
+    /// If the image is damaged. That is known only at the end, so the caller must then discard the pieces.
+    pub fn stream(&mut self, image: &Image, sink: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
+        let (bundle, mut hash) = (self.bundle, Sha256::new());
+        let damaged = |cause| Error::Damaged { target: image.target.clone(), cause };
+        let decode = |block| bundle.decode(block).ok_or_else(|| damaged("it does not decompress"));
+        let first = image.extents.iter().find(|extent| bundle.catalog.is_partial(extent));
+        self.kept.retain(|(block, _)| first.is_some_and(|extent| extent.block == *block));
+        for extent in &image.extents {
+            let whole;
+            let block = match self.kept.binary_search_by_key(&extent.block, |kept| kept.0) {
+                Ok(place) => &self.kept[place].1,
+                Err(place) if bundle.catalog.is_partial(extent) => {
+                    self.kept.insert(place, (extent.block, decode(extent.block)?));
+                    &self.kept[place].1
+                }
+                Err(_) => {
+                    whole = decode(extent.block)?;
+                    &whole
+                }
+            };
+            let piece = &block[extent.offset as usize..][..extent.size as usize];
+            hash.update(piece);
+            sink(piece);
+        }
+        if hash.finalize()[..] == image.sha256 { Ok(()) } else { Err(damaged("its SHA-256 does not match")) }
     }
 }
 

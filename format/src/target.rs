@@ -32,6 +32,13 @@ pub enum Target {
     Amd(Gfx),
     /// A shared object for the CPU: `x86-64-v3`.
     Host(CpuLevel),
+    /// Code that awaits a device link, as other tool chains' containers may hold. It is carried along, but never run.
+    Unlinked {
+        /// Whether it is a compiler's intermediate code, and not a relocatable object.
+        is_bitcode: bool,
+        /// What it is meant for.
+        architecture: String,
+    },
     /// Written by a later release. It is listed and carried along, but never run.
     Unknown {
         /// The stored kind.
@@ -48,6 +55,7 @@ impl Target {
             2 => architecture.parse().ok().map(Self::Ptx),
             3 => architecture.parse().ok().map(Self::Amd),
             4 => architecture.parse().ok().map(Self::Host),
+            5 | 6 => Some(Self::Unlinked { is_bitcode: kind == 6, architecture: architecture.to_owned() }),
             _ => None,
         };
         known.unwrap_or_else(|| Self::Unknown { kind, architecture: architecture.to_owned() })
@@ -59,17 +67,20 @@ impl Target {
             Self::Ptx(_) => 2,
             Self::Amd(_) => 3,
             Self::Host(_) => 4,
+            Self::Unlinked { is_bitcode, .. } => 5 + u16::from(*is_bitcode),
             Self::Unknown { kind, .. } => *kind,
         }
     }
 
-    /// `cubin`, `ptx`, `hsaco`, `host` or `unknown`.
+    /// `cubin`, `ptx`, `hsaco`, `host`, `object`, `bitcode` or `unknown`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Cubin(_) => "cubin",
             Self::Ptx(_) => "ptx",
             Self::Amd(_) => "hsaco",
             Self::Host(_) => "host",
+            Self::Unlinked { is_bitcode: false, .. } => "object",
+            Self::Unlinked { is_bitcode: true, .. } => "bitcode",
             Self::Unknown { .. } => "unknown",
         }
     }
@@ -80,7 +91,7 @@ impl Target {
             Self::Cubin(sm) | Self::Ptx(sm) => sm.to_string(),
             Self::Amd(gfx) => gfx.to_string(),
             Self::Host(level) => level.to_string(),
-            Self::Unknown { architecture, .. } => architecture.clone(),
+            Self::Unlinked { architecture, .. } | Self::Unknown { architecture, .. } => architecture.clone(),
         }
     }
 }

@@ -1,16 +1,23 @@
 //! Device code of more than 2 GiB, which a linker must keep out of the way of 32-bit references.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use memchr::memmem;
 use object::{Object, ObjectSection};
 use unibin_packager::{Error, files};
 
-use crate::capture::Captured;
+use crate::{capture::Captured, line::Line};
 
 const HELP: &str =
     "for more than 2 GiB of device code, link with GNU ld (-fuse-ld=bfd), gold, or lld 19 or newer (-fuse-ld=lld)";
 const REACH: u64 = 1 << 31;
+
+/// Has lld put the bundle last, as the GNU linkers do. There it is out of the way, and `packager prune` can cut it.
+pub fn placement_flags(line: &Line) -> Vec<OsString> {
+    let wanted = line.uses_lld() && !line.is_relocatable();
+    ["-z", "lrodata-after-bss"].into_iter().filter(|_| wanted).map(OsString::from).collect()
+}
 
 fn mentions_overflow(messages: &[u8]) -> bool {
     ["relocation overflow", "relocation truncated", "out of range"]

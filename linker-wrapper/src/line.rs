@@ -6,13 +6,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use unibin_packager::compress::Effort;
 use unibin_packager::files::{self, Scratch};
 use unibin_packager::{Error, input};
 
 use crate::openmp::driver::{self, Offload};
 use crate::{program, response};
 
-const IMAGE_EXTENSIONS: [&str; 4] = ["cubin", "ptx", "hsaco", "unibin"];
+const IMAGE_EXTENSIONS: [&str; 6] = ["cubin", "ptx", "hsaco", "unibin", "fatbin", "hipfb"];
 
 /// Flags whose value is the next word, and may look like a file that is no input.
 const TAKE_A_VALUE: [&str; 16] = [
@@ -34,6 +35,8 @@ const TAKE_A_VALUE: [&str; 16] = [
     "--dependency-file",
 ];
 
+const COMPRESS: &str = "--compress=";
+
 /// Flags that start like `-oFILE` and are not.
 const LONG_OPTIONS: [&str; 6] = ["-oformat", "-omagic", "-opt-", "-orphan-", "-objc", "-object"];
 
@@ -49,6 +52,7 @@ pub struct Line {
     flags: Vec<OsString>,
     /// Our own flags, for a wrapper that the program calls.
     pub own_flags: Vec<OsString>,
+    pub effort: Option<Effort>,
     pub offload: Offload,
 }
 
@@ -69,11 +73,17 @@ impl Line {
             (Vec::new(), std::env::var_os("UNIBIN_LINKER").filter(|name| !name.is_empty()));
         let mut take_own_flags = |words: &mut Vec<OsString>| {
             let before = words.len();
+            // `--compress` is not a flag of any linker's, and clang gives it to its wrapper with no value.
+            let is_pair = |pair: &[OsString]| pair[0] == "--compress" && effort(&pair[1].to_string_lossy()).is_ok();
+            while let Some(place) = words.windows(2).position(is_pair) {
+                let value = words.remove(place + 1);
+                words[place] = [COMPRESS.as_ref(), &*value].into_iter().collect();
+            }
             words.retain(|word| {
                 let word = word.as_bytes().strip_prefix(b"-Wl,").unwrap_or(word.as_bytes());
                 let program = word.strip_prefix(b"--unibin-linker=");
                 named = program.map(|program| OsStr::from_bytes(program).to_owned()).or(named.take());
-                let is_own = word == b"--unibin-report";
+                let is_own = word == b"--unibin-report" || word.starts_with(COMPRESS.as_bytes());
                 own_flags.extend(is_own.then(|| OsStr::from_bytes(word).to_owned()));
                 program.is_none() && !is_own
             });
@@ -106,7 +116,9 @@ impl Line {
             None => ("cc".into(), true),
         };
         let flags = words.iter().flat_map(for_linker).collect();
-        Ok(Self { program, is_driver, flags, given, words, own_flags, offload })
+        let asked = own_flags.iter().rev().find_map(|flag| flag.to_str()?.strip_prefix(COMPRESS));
+        let effort = asked.map(effort).transpose()?;
+        Ok(Self { program, is_driver, flags, given, words, own_flags, effort, offload })
     }
 
     pub fn wants_report(&self) -> bool {
@@ -242,6 +254,12 @@ impl Line {
             None => 0,
         }
     }
+}
+
+fn effort(word: &str) -> Result<Effort, Error> {
+    clap::ValueEnum::from_str(word, true).map_err(|_| {
+        Error::input(format!("`{word}` is not a value for --compress")).help("give none, fast, default or max")
+    })
 }
 
 /// What a word of a driver's line hands to the linker, or else the word itself.

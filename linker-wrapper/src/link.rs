@@ -14,8 +14,9 @@ use memchr::memmem;
 use unibin_format::{Catalog, Digest};
 use unibin_packager::container::{self, Container, Program};
 use unibin_packager::files::{self, Provisional, Scratch};
+use unibin_packager::inventory::{self, Inventory};
 use unibin_packager::merge::{Contents, Namespaces, merge};
-use unibin_packager::{Error, elf_object, input::Input, pack};
+use unibin_packager::{Error, compress, elf_object, input::Input, pack};
 
 use crate::capture::{self, Captured};
 use crate::line::{Additions, Line};
@@ -51,13 +52,14 @@ impl<'a> DeviceLink<'a> {
         for (place, word) in line.images() {
             let (image, object) = (Input::parse(word)?, scratch.join(format!("image{place}.o")));
             pack::refuse_overwrite(&image, line.output())?;
-            pack::pack(std::slice::from_ref(&image), &object)?;
+            pack::pack(std::slice::from_ref(&image), &object, line.effort.filter(|_| line.is_relocatable()))?;
             aliases.push((object.clone(), image.path));
             packed.push((place, object));
         }
         let loader = (!line.is_relocatable()).then_some(archive);
         loader.iter().try_for_each(|path| files::create(path, |file| file.write_all(sdk::ARCHIVE)))?;
-        let (written, objects, linker_flags, warnings) = (Provisional::new(&draft), Vec::new(), Vec::new(), Vec::new());
+        let (written, objects, warnings) = (Provisional::new(&draft), Vec::new(), Vec::new());
+        let linker_flags = large::placement_flags(line);
         Ok(Self { line, input, scratch, written, draft, loader, packed, objects, linker_flags, warnings, aliases })
     }
 
@@ -110,7 +112,7 @@ impl<'a> DeviceLink<'a> {
         let [entry_points, dependencies] = ["openmp.o", "dependencies"].map(|name| self.scratch.join(name));
         files::create(&entry_points, |file| file.write_all(openmp::ENTRY_POINTS))?;
         self.objects.push(entry_points);
-        self.linker_flags = openmp::linker_flags(self.line);
+        self.linker_flags.extend(openmp::linker_flags(self.line));
         let listing: OsString = ["--dependency-file=".as_ref(), dependencies.as_os_str()].into_iter().collect();
         let linked = self.link_once(None, &[listing])?;
         if !linked.status.success() || !self.written.is_written() {
@@ -163,27 +165,36 @@ impl<'a> DeviceLink<'a> {
         .help("link without -static; -static-libgcc and -static-libstdc++ work, and the loader is always linked in"))
     }
 
-    /// Checks the bundles in the draft, and gives their joint catalog. If there are several, links again with one.
+    /// Checks the bundles in the draft, and gives their joint catalog. If there are several, or they are to be
+    /// compressed anew, links again with one.
     fn merge(&self) -> Result<(Catalog, Option<Captured>), Error> {
         let draft = Container::open(&self.draft, &self.line.output().display().to_string())?;
         let bundles = draft.bundles()?;
         let mut checksums: Vec<_> = bundles.iter().map(|found| found.bundle.checksum).collect();
-        let sources: Vec<Contents<'_>> = bundles.iter().map(|found| found.bundle.clone().into()).collect();
+        let anew = Vec::from_iter(bundles.iter().filter(|_| self.line.effort.is_some()).map(Inventory::of_bundle));
+        let sources: Vec<Contents<'_>> = match self.line.effort {
+            None => bundles.iter().map(|found| found.bundle.clone().into()).collect(),
+            Some(_) => anew.iter().map(Inventory::without_blocks).collect(),
+        };
         let merged = merge(&sources, Namespaces::One)
             .map_err(|conflict| conflict.explain(|source| self.origin(&checksums[source])))?;
         let relink = || {
-            let object = self.scratch.join("merged.o");
+            let (object, spool) =
+                (self.scratch.join("merged.o"), inventory::spool(&anew, &merged.catalog, &self.scratch)?);
             checksums.sort_unstable();
-            pack::write_object(&merged, &checksums, &object)?;
-            self.link_once(Some(object), &[])
+            let write =
+                |whole: &Contents<'_>| pack::write(whole, Some(&checksums), &object).map(|()| whole.catalog.clone());
+            let effort = self.line.effort.unwrap_or_default();
+            let catalog = compress::complete(&merged, &spool.images().collect(), effort, &self.scratch, write)?;
+            Ok::<_, Error>((catalog, Some(self.link_once(Some(object), &[])?)))
         };
         // Damage would otherwise show only at a customer who has the one device that needs the image.
         let (damage, relinked) =
-            rayon::join(|| container::damage(&bundles), || (bundles.len() > 1).then(relink).transpose());
+            rayon::join(|| container::damage(&bundles), || (bundles.len() > 1 || !anew.is_empty()).then(relink));
         if let Some((found, fault)) = damage.into_iter().next() {
             return Err(Error::from(fault).within(self.origin(&found.bundle.checksum)));
         }
-        Ok((merged.catalog, relinked?))
+        relinked.unwrap_or(Ok((merged.catalog, None)))
     }
 
     /// The input that a bundle came from. Only the linker knows, so it is asked.

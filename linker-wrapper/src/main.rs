@@ -23,7 +23,7 @@ use clap::Parser;
 ///
 /// Put it in front of a compiler driver or a linker: `linker-wrapper cc main.o kernels.o -o app`. With no program
 /// named, it is itself the linker (clang's --ld-path, or -B with the SDK's libexec/unibin) or the compiler driver
-/// (cargo's `linker`). Files ending in .cubin, .ptx, .hsaco and .unibin may stand among the objects. A link with no
+/// (cargo's `linker`). Files ending in .cubin, .ptx, .hsaco, .fatbin, .hipfb and .unibin may stand among the objects. A link with no
 /// device code is left as it is.
 #[derive(Parser)]
 #[command(name = "linker-wrapper", version, arg_required_else_help = true)]
@@ -34,6 +34,9 @@ struct Arguments {
     /// Print each kernel's targets and their sizes. It may stand anywhere on the line
     #[arg(long)]
     unibin_report: bool,
+    /// Compress all device code anew. It may stand anywhere on the line [default: as each object has it]
+    #[arg(long, value_name = "EFFORT")]
+    compress: Option<unibin_packager::compress::Effort>,
     /// The program to run when none is named; also UNIBIN_LINKER [default: cc, or the linker that is stood in for]
     #[arg(long, value_name = "PROGRAM", require_equals = true)]
     unibin_linker: Option<OsString>,

@@ -2,20 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unibin_format::{Catalog, Image, Printable, Target};
+use unibin_format::{Catalog, Target};
 use unibin_packager::table;
 
-/// A real library may have thousands of kernels that lack the same target.
-const MOST_NAMED: usize = 5;
-
 /// Each kernel's images, over all of its variants.
-fn images_by_kernel(catalog: &Catalog) -> BTreeMap<&str, Vec<&Image>> {
+fn images_by_kernel(catalog: &Catalog) -> BTreeMap<&str, Vec<usize>> {
     let mut kernels = BTreeMap::<_, Vec<_>>::new();
     for entry in catalog.kernels() {
-        kernels
-            .entry(entry.name.as_str())
-            .or_default()
-            .extend(entry.images.iter().map(|&image| &catalog.images[image]));
+        kernels.entry(entry.name.as_str()).or_default().extend(&entry.images);
     }
     kernels
 }
@@ -23,15 +17,15 @@ fn images_by_kernel(catalog: &Catalog) -> BTreeMap<&str, Vec<&Image>> {
 /// A warning for each set of kernels that lack targets which others have.
 pub fn warnings(catalog: &Catalog) -> Vec<String> {
     let kernels = images_by_kernel(catalog);
-    let all: BTreeSet<&Target> = kernels.values().flatten().map(|image| &image.target).collect();
+    let all: BTreeSet<&Target> = kernels.values().flatten().map(|&image| &catalog.images[image].target).collect();
     let mut lacking = BTreeMap::<Vec<&Target>, Vec<&str>>::new();
     for (name, images) in &kernels {
-        let missing = all.iter().copied().filter(|&target| images.iter().all(|image| image.target != *target));
+        let missing =
+            all.iter().copied().filter(|&target| images.iter().all(|&image| catalog.images[image].target != *target));
         lacking.entry(missing.collect()).or_default().push(name);
     }
     let warning = |(missing, names): (Vec<&Target>, Vec<&str>)| {
-        let mut shown = table::commas(names.iter().take(MOST_NAMED).map(|name| format!("`{}`", Printable(name))));
-        shown.extend((names.len() > MOST_NAMED).then(|| format!(" and {} more", names.len() - MOST_NAMED)));
+        let shown = table::some_names(&names);
         let (subject, missing) = (
             if names.len() == 1 { format!("kernel {shown} has") } else { format!("kernels {shown} have") },
             table::commas(missing),
@@ -43,15 +37,16 @@ pub fn warnings(catalog: &Catalog) -> Vec<String> {
 
 /// The table that `--unibin-report` prints. The sizes are those of whole images, which a module's kernels share.
 pub fn report(catalog: &Catalog) -> String {
+    let stored = &catalog.stored_sizes();
     let rows = images_by_kernel(catalog).into_iter().flat_map(|(name, images)| {
-        images.into_iter().map(move |image| {
-            let model = catalog.modules[image.module].model.map_or("both".to_owned(), |model| model.to_string());
+        images.into_iter().map(move |index| {
+            let image = &catalog.images[index];
             [
                 name.to_owned(),
                 image.target.to_string(),
-                model,
+                catalog.modules[image.module].model_word(),
                 table::size(image.size()),
-                table::size(catalog.stored_size(image)),
+                table::size(stored[index]),
             ]
         })
     });

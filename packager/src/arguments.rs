@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 
+use crate::compress::Effort;
+
 /// Packs device images for NVIDIA GPUs, AMD GPUs and the CPU into one bundle
 #[derive(Parser)]
 #[command(name = "packager", version, after_help = "Exit status: 0 done, 1 a finding or bad input, 2 bad usage.")]
 pub enum Packager {
-    /// Pack cubins, PTX, AMD code objects, host shared objects and other bundles into one
+    /// Pack cubins, PTX, AMD code objects, host shared objects, fat binaries and other bundles into one
     Pack {
         /// Labels may follow a file: k.so,target=x86-64-v3,model=omp,module=NAME
         #[arg(required = true, value_name = "IMAGE")]
@@ -17,16 +19,42 @@ pub enum Packager {
         /// An ELF object if it ends in .o, else a bare bundle
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
+        /// How hard to compress. Without it, images from unibin bundles stay as they are
+        #[arg(long, value_name = "EFFORT", ignore_case = true)]
+        compress: Option<Effort>,
     },
     /// Build C or C++ kernels for several targets, and pack the images
     Compile(Compile),
-    /// Show the images, kernels and globals in a bundle, object, archive, executable or shared library
-    List {
+    /// Show the device code in a bundle, fat binary, object, archive, executable or shared library
+    List(List),
+    /// Say what will run on each device. The exit status is 1 unless every kernel runs on every one
+    Check {
         /// The file to read
         file: PathBuf,
+        /// Such as sm_86, gfx90a:xnack-, "RTX 4090", A100@12.2, host, or a file from `packager devices --json`
+        /// [default: this machine]
+        #[arg(short, long, value_name = "DEVICE", alias = "devices")]
+        device: Vec<String>,
+        /// The CUDA version (12.2), NVIDIA driver (535) or ROCm version (6.2) of devices that have no @VERSION
+        #[arg(long, value_name = "VERSION")]
+        driver: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Cut a bundle, a packed object or a linked program down to what some devices need
+    Prune {
+        /// The file to read
+        file: PathBuf,
+        /// Devices, as for `check`; `host` keeps every CPU image, and `ptx` all PTX
+        #[arg(long, required = true, value_name = "LIST")]
+        keep: Vec<String>,
+        /// The file to write, which may be the same
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+        /// How hard to compress. Without it, only what was stored with a dropped image is compressed again
+        #[arg(long, value_name = "EFFORT", ignore_case = true)]
+        compress: Option<Effort>,
     },
     /// Write each image to a file, exactly as it was packed
     Extract {
@@ -38,6 +66,9 @@ pub enum Packager {
         /// Only the images for these targets
         #[arg(long, value_name = "LIST")]
         arch: Vec<String>,
+        /// Only the images of this module
+        #[arg(long, value_name = "NAME")]
+        module: Option<String>,
     },
     /// Check the tables and every image against their hashes
     Verify {
@@ -50,6 +81,22 @@ pub enum Packager {
         #[arg(long)]
         json: bool,
     },
+}
+
+/// The arguments of `packager list`.
+#[derive(Args)]
+pub struct List {
+    /// The file to read
+    pub file: PathBuf,
+    /// Show each image, even if there are many
+    #[arg(long)]
+    pub images: bool,
+    /// Show each kernel and global, even if there are many
+    #[arg(long)]
+    pub kernels: bool,
+    /// Print everything as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 /// The arguments of `packager compile`.
@@ -76,6 +123,9 @@ pub struct Compile {
     /// Write a rule for make or ninja that lists the files that were read
     #[arg(long, value_name = "FILE")]
     pub depfile: Option<PathBuf>,
+    /// How hard to compress
+    #[arg(long, value_name = "EFFORT", default_value = "default", ignore_case = true)]
+    pub compress: Effort,
     /// More flags for clang
     #[arg(last = true, value_name = "CLANG_FLAG")]
     pub flags: Vec<OsString>,

@@ -60,6 +60,7 @@ impl Build {
         let folder = std::env::var_os("OUT_DIR").map(PathBuf::from);
         let folder = folder.ok_or_else(|| Error::input("OUT_DIR is not set").help("call this from build.rs"))?;
         let options = Options {
+            effort: Default::default(),
             sources: self.files.iter().map(|file| Input::parse(file)).collect::<Result<_, _>>()?,
             targets: compile::parse_targets(&self.targets)?,
             flags: self.flags.clone(),

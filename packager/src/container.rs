@@ -1,5 +1,6 @@
 //! Finding the bundles in a file: a bare bundle, an object, an archive, an executable or a shared library.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -11,7 +12,7 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 use unibin_format::embed::{self, Note};
-use unibin_format::{Bundle, Image, layout};
+use unibin_format::{Bundle, Catalog, layout};
 
 use crate::{Error, error::damaged, files};
 
@@ -80,40 +81,44 @@ impl Container {
         Ok(found)
     }
 
-    /// Its bundles; having none is an error.
-    pub fn required_bundles(&self) -> Result<Vec<Found<'_>>, Error> {
-        Some(self.bundles()?).filter(|found| !found.is_empty()).ok_or_else(|| {
-            let help = match self.bytes().map(crate::image::describe) {
-                Some(Ok(Some(image))) => {
-                    format!("it is a loose {} image: `packager pack` makes a bundle of it", image.target)
-                }
-                _ => "give a file made by `packager pack` or `packager compile`, or one linked from such a file".into(),
-            };
-            Error::input("there is no unibin bundle in this file").within(&self.name).help(help)
-        })
+    /// What the user calls it.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 }
 
-/// Every image of `bundles`, with the bundle that it is in.
-pub fn images<'a, 'b>(bundles: &'b [Found<'a>]) -> Vec<(&'b Found<'a>, &'b Image)> {
-    bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |image| (found, image))).collect()
+/// The `wanted` images, in lists that are best read one after the other because they share a block.
+pub fn batches(catalog: &Catalog, wanted: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
+    let mut batches = BTreeMap::<_, Vec<_>>::new();
+    for index in wanted {
+        let shared = catalog.images[index].extents.iter().find(|extent| catalog.is_partial(extent));
+        batches.entry(shared.map(|extent| extent.block).ok_or(index)).or_default().push(index);
+    }
+    batches.into_values().collect()
 }
 
 /// What is wrong with each image of `bundles` that does not match its hash.
 pub fn damage<'a, 'b>(bundles: &'b [Found<'a>]) -> Vec<(&'b Found<'a>, unibin_format::Error)> {
-    let check = |(found, image): (&'b Found<'a>, _)| Some((found, found.bundle.stream(image, |_| {}).err()?));
-    crate::compress::with_bounded_threads(|| images(bundles).into_par_iter().filter_map(check).collect())
+    let all = |found: &'b Found<'a>| batches(&found.bundle.catalog, 0..found.bundle.catalog.images.len());
+    let work: Vec<_> =
+        bundles.iter().flat_map(|found| all(found).into_iter().map(move |batch| (found, batch))).collect();
+    let check = |(found, batch): (&'b Found<'a>, Vec<usize>)| {
+        let (mut reader, images) = (found.bundle.reader(), &found.bundle.catalog.images);
+        batch.into_iter().filter_map(move |index| Some((found, reader.stream(&images[index], &mut |_| {}).err()?)))
+    };
+    crate::compress::with_bounded_threads(|| work.into_par_iter().flat_map_iter(check).collect())
 }
 
-/// Checks every image of `bundles` against its hash. Gives the number of images.
-pub fn verify(bundles: &[Found<'_>]) -> Result<usize, Error> {
+/// Checks every image of `bundles` against its hash.
+pub fn verify(bundles: &[Found<'_>]) -> Result<(), Error> {
     let faults = damage(bundles);
-    let Some(((found, first), others)) = faults.split_first() else { return Ok(images(bundles).len()) };
+    let Some(((found, first), others)) = faults.split_first() else { return Ok(()) };
     let others = others.iter().map(|(found, fault)| format!("{}: {fault}", found.origin));
     Err(Error::from(first.clone()).within(found.origin).details(others))
 }
 
-fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
+/// The bundles in one file, or in one member of an archive.
+pub fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
     let mut bundles = Vec::new();
     if !bytes.is_empty() && bytes.iter().zip(&layout::MAGIC).all(|(a, b)| a == b) {
         bundles = Bundle::parse_all(bytes)?;
@@ -132,15 +137,15 @@ fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
     Ok(bundles)
 }
 
-fn no_contents() -> Error {
-    Error::input("the bundle's section has no contents, as in a file that holds only debug information")
+pub(crate) fn no_contents() -> Error {
+    Error::input("the section for its device code has no contents, as in a file that holds only debug information")
         .help("give the program itself")
 }
 
 /// An executable or a shared library. It is read by its segments alone, which no `strip` removes.
 pub struct Program<'a> {
     bytes: &'a [u8],
-    segments: Vec<ProgramHeader>,
+    pub(crate) segments: Vec<ProgramHeader>,
     /// Our notes, each once.
     pub notes: Vec<Note>,
 }

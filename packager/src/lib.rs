@@ -4,14 +4,19 @@
 //! change between releases.
 
 mod cargo;
-mod compress;
+
 mod error;
 mod image;
+mod products;
 
 #[doc(hidden)]
 pub mod arguments;
 #[doc(hidden)]
+pub mod check;
+#[doc(hidden)]
 pub mod compile;
+#[doc(hidden)]
+pub mod compress;
 #[doc(hidden)]
 pub mod container;
 #[doc(hidden)]
@@ -25,11 +30,19 @@ pub mod input;
 #[doc(hidden)]
 pub mod interrupt;
 #[doc(hidden)]
+pub mod inventory;
+#[doc(hidden)]
+pub mod machine;
+#[doc(hidden)]
 pub mod merge;
 #[doc(hidden)]
 pub mod needs;
 #[doc(hidden)]
 pub mod pack;
+#[doc(hidden)]
+pub mod prune;
+#[doc(hidden)]
+pub mod shrink;
 #[doc(hidden)]
 pub mod table;
 #[doc(hidden)]

@@ -9,7 +9,7 @@ use unibin_format::{Bundle, Catalog, Entry, Extent, Image, Model, Module, Shape}
 
 use crate::{Error, ErrorKind, table};
 
-/// A catalog with its stored blocks.
+/// A catalog with its stored blocks. An image that is yet to be compressed has no extents.
 #[derive(Clone, Default)]
 pub struct Contents<'a> {
     /// The tables. Block offsets are set only in the result of [`merge`].
@@ -97,8 +97,8 @@ fn items<'a>(sources: &'a [Contents<'_>]) -> Vec<Item<'a>> {
     let mut items = Vec::new();
     for (source, Contents { catalog, .. }) in sources.iter().enumerate() {
         let first = items.len();
-        items.extend(catalog.images.iter().map(|image| {
-            let (module, stored_size) = (&catalog.modules[image.module], catalog.stored_size(image));
+        items.extend(catalog.images.iter().zip(catalog.stored_sizes()).map(|(image, stored_size)| {
+            let module = &catalog.modules[image.module];
             Item { source, module, image, entries: Vec::new(), stored_size }
         }));
         for entry in &catalog.entries {
@@ -221,7 +221,7 @@ fn entries(group: &[&Item<'_>], module: usize, first_image: usize) -> Result<Vec
 }
 
 /// Appends a block after its prefixes, unless it is there already. Returns its new index.
-fn copy_block<'a>(
+pub(crate) fn copy_block<'a>(
     merged: &mut Contents<'a>,
     copied: &mut HashMap<(usize, usize), usize>,
     sources: &[Contents<'a>],

@@ -1,58 +1,65 @@
 //! From images and bundles to one bundle or object.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use rayon::prelude::*;
-use unibin_format::{Block, Catalog, Digest, Entry, Extent, Image, Module, encode_tables, layout};
+use unibin_format::{Catalog, Digest, Entry, Image, Module, encode_tables, layout};
 
+use crate::compress::{self, Effort};
 use crate::container::{self, Container};
 use crate::files::{self, Scratch};
 use crate::image::{self, Binding};
 use crate::input::{Input, Labels};
+use crate::inventory::{self, Inventory};
 use crate::merge::{Contents, Namespaces, merge};
-use crate::{Error, compress::compress, elf_object};
+use crate::{Error, elf_object};
 
 /// Packs `inputs` into `output`: an ELF object if its name ends in `.o`, else a bare bundle.
-pub fn pack(inputs: &[Input], output: &Path) -> Result<(), Error> {
+///
+/// With no `effort`, what is in a bundle already stays compressed as it is.
+pub fn pack(inputs: &[Input], output: &Path, effort: Option<Effort>) -> Result<(), Error> {
     let containers =
         inputs.iter().map(|input| Container::open(&input.path, &input.name)).collect::<Result<Vec<_>, _>>()?;
     let read: Vec<_> = inputs.par_iter().zip(&containers).map(|(input, file)| read_image(input, file)).collect();
 
-    let (mut loose, mut names, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut loose, mut unpacked, mut names, mut sources) = (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
     for ((input, container), image) in inputs.iter().zip(&containers).zip(read) {
         if let Some((catalog, bytes)) = image.map_err(|error| error.within(&input.name))? {
             refuse_overwrite(input, output)?;
-            loose.push((sources.len(), bytes));
+            loose.insert(catalog.images[0].sha256, bytes);
             names.push(input.name.as_str());
             sources.push(Contents { catalog, stored: Vec::new() });
             continue;
         }
-        let bundles = container.bundles()?;
-        check_bundles(input, container, bundles.is_empty()).map_err(|error| error.within(&input.name))?;
-        container::verify(&bundles)?;
-        for found in bundles {
-            names.push(found.origin);
-            sources.push(found.bundle.into());
+        let inventories = Inventory::all(container)?;
+        check_input(input, container, &inventories).map_err(|error| error.within(&input.name))?;
+        if effort.is_none() {
+            container::verify(&container.bundles()?)?;
         }
-    }
-
-    let scratch = Scratch::beside(output)?;
-    let spool = scratch.join("blocks");
-    let images: Vec<_> = loose.iter().map(|(_, bytes)| *bytes).collect();
-    let blocks = compress(&images, &spool).map_err(Error::io("write", output))?;
-    let spool = files::map(&spool)?;
-    for ((source, _), blocks) in loose.iter().zip(blocks) {
-        attach(&mut sources[*source], blocks, &spool);
+        for mut inventory in inventories {
+            names.push(inventory.origin);
+            if let Some(bundle) = inventory.bundle().filter(|_| effort.is_none()) {
+                sources.push(bundle.clone().into());
+                continue;
+            }
+            if inventory.bundle().is_none() {
+                refuse_overwrite(input, output)?;
+                inventory.examine()?;
+                inventory.name_modules_apart(&input.labels);
+            }
+            sources.push(inventory.without_blocks());
+            unpacked.push(inventory);
+        }
     }
 
     let merged =
         merge(&sources, Namespaces::PerModule).map_err(|conflict| conflict.explain(|i| names[i].to_owned()))?;
-    let draft = scratch.join("draft");
-    if files::has_extension(output, "o") {
-        write_object(&merged, &[], &draft)?;
-    } else {
-        write_bundle(&merged, &draft)?;
-    }
+    let scratch = Scratch::beside(output)?;
+    let spool = inventory::spool(&unpacked, &merged.catalog, &scratch)?;
+    loose.extend(spool.images());
+    let (draft, absorbed) = (scratch.join("draft"), files::has_extension(output, "o").then_some(&[][..]));
+    compress::complete(&merged, &loose, effort.unwrap_or_default(), &scratch, |whole| write(whole, absorbed, &draft))?;
     files::publish(&draft, output)
 }
 
@@ -97,8 +104,9 @@ fn read_image<'a>(input: &Input, container: &'a Container) -> Result<Option<(Cat
     )))
 }
 
-fn check_bundles(input: &Input, container: &Container, has_none: bool) -> Result<(), Error> {
-    if has_none {
+fn check_input(input: &Input, container: &Container, inventories: &[Inventory<'_>]) -> Result<(), Error> {
+    let Labels { target, model, module } = &input.labels;
+    if inventories.is_empty() {
         let help = match container.bytes() {
             Some(bytes) if bytes.starts_with(&object::elf::ELFMAG) => {
                 "a host image is a shared object whose kernels are written with unibin/kernel.h"
@@ -107,7 +115,9 @@ fn check_bundles(input: &Input, container: &Container, has_none: bool) -> Result
             _ => "give a cubin, PTX, an AMD code object or a host shared object; `packager compile` takes source",
         };
         Err(Error::input("this is neither an image nor a file that holds a bundle").help(help))
-    } else if input.labels != Labels::default() {
+    } else if target.is_some()
+        || (model.is_some() || module.is_some()) && inventories.iter().any(|i| i.bundle().is_some())
+    {
         Err(Error::input("labels are for loose images, and this is a bundle")
             .help("label its images when packing them"))
     } else {
@@ -115,24 +125,14 @@ fn check_bundles(input: &Input, container: &Container, has_none: bool) -> Result
     }
 }
 
-/// Gives a loose image the blocks that were made of it.
-fn attach<'a>(source: &mut Contents<'a>, blocks: Vec<Block>, spool: &'a [u8]) {
-    let extents = blocks.iter().enumerate().map(|(index, block)| Extent { block: index, offset: 0, size: block.size });
-    source.catalog.images[0].extents = extents.collect();
-    source.stored = blocks.iter().map(|block| &spool[block.offset as usize..][..block.stored_size as usize]).collect();
-    source.catalog.blocks = blocks;
-}
-
-fn write_bundle(contents: &Contents<'_>, path: &Path) -> Result<(), Error> {
-    let tables = encode_tables(&contents.catalog)?;
-    files::create(path, |file| [&tables[..]].iter().chain(&contents.stored).try_for_each(|piece| file.write_all(piece)))
-}
-
-/// Writes an object at `path`, which is in a scratch folder. See [`elf_object::write`] for `absorbed`.
-pub fn write_object(contents: &Contents<'_>, absorbed: &[Digest], path: &Path) -> Result<(), Error> {
+/// Writes a bundle at `path`, which is in a scratch folder; with `absorbed`, as an object: see [`elf_object::write`].
+pub fn write(contents: &Contents<'_>, absorbed: Option<&[Digest]>, path: &Path) -> Result<(), Error> {
+    let (tables, bundle) = (encode_tables(&contents.catalog)?, path.with_extension("bundle"));
+    let mut pieces = [&tables[..]].into_iter().chain(contents.stored.iter().copied());
+    let mut fill = |path| files::create(path, |file| pieces.try_for_each(|piece| file.write_all(piece)));
+    let Some(absorbed) = absorbed else { return fill(path) };
     // The ELF writer takes a section as one slice; mapping a file gives one without using the heap.
-    let bundle = path.with_extension("bundle");
-    write_bundle(contents, &bundle)?;
+    fill(&bundle)?;
     let bytes = files::map(&bundle)?;
     std::fs::remove_file(&bundle).map_err(Error::io("remove", &bundle))?;
     elf_object::write(&bytes, absorbed, path)

@@ -32,3 +32,43 @@ pub fn headed<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item 
 pub fn commas(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
+
+/// A symbol as its source spells it.
+pub fn demangled(name: &str) -> String {
+    let symbol = Some(name).filter(|name| name.starts_with("_Z")).and_then(|name| cpp_demangle::Symbol::new(name).ok());
+    // A short name can stand for a text of any length.
+    let mut text = Bounded(String::new());
+    let done = symbol.is_some_and(|symbol| symbol.structured_demangle(&mut text, &Default::default()).is_ok());
+    if done { text.0 } else { name.to_owned() }
+}
+
+struct Bounded(String);
+
+impl cpp_demangle::DemangleWrite for Bounded {
+    fn write_string(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > 16 << 10 { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// `text`, cut to `most` characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+/// The first few of what may be thousands of kernels.
+pub fn some_names(names: &[&str]) -> String {
+    const MOST: usize = 5;
+    let brief = |name: &&str| {
+        let whole = demangled(name).replace("(anonymous namespace)::", "");
+        let whole = whole.strip_prefix("void ").unwrap_or(&whole);
+        format!("`{}`", Printable(&shortened(whole.split(['<', '(']).next().unwrap_or(whole), 80)))
+    };
+    // The instances of a template have one name.
+    let mut shown: Vec<_> = names.iter().take(MOST).map(brief).collect();
+    shown.dedup();
+    match names.len() - shown.len() {
+        0 => commas(shown),
+        rest => format!("{} and {rest} more", commas(shown)),
+    }
+}

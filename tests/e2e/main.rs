@@ -2,12 +2,16 @@
 //! Every image is real; `Machine::of` gives simulated drivers, and nothing here but `hardware` uses a GPU.
 
 mod build_systems;
+mod check;
 mod compile;
+mod compress;
 mod device_code;
 mod devices;
 mod examples;
+mod foreign;
 mod golden;
 mod hardware;
+mod hostile;
 mod inspect;
 mod install;
 mod large;
@@ -16,6 +20,7 @@ mod linkers;
 mod openmp_build;
 mod openmp_run;
 mod pack;
+mod prune;
 mod runtime;
 mod wrapper;
 

@@ -106,6 +106,24 @@ fn shared_libraries_load_and_unload_and_leave_nothing_behind() {
 }
 
 #[test]
+fn cpu_code_calls_the_programs_libraries_and_is_constructed_once() {
+    let case = Case::new();
+    case.write("lib/help.c", "int help(void) { return 42; }").write(
+        "main.cpp",
+        "#include <cstdio>\n#pragma omp declare target\nextern \"C\" int help();
+        struct Loud { Loud() { std::puts(\"made\"); } } loud;\n#pragma omp end declare target
+        int main() { int x[8];\n#pragma omp parallel for num_threads(8)\nfor (int i = 0; i < 8; i++)
+        #pragma omp target map(x[i:1])\nx[i] = help();\nreturn x[7]; }",
+    );
+    case.sh("cc -shared lib/help.c -o lib/libhelp.so
+        linker-wrapper clang++-19 -fopenmp --offload-arch=host main.cpp lib/libhelp.so /usr/lib/llvm-19/lib/libomptarget.so -o app");
+    for _ in 0..5 {
+        // Once for the host, and once for the device.
+        assert_eq!(case.passes(&Machine::bare(), "OMP_TARGET_OFFLOAD=mandatory ./app").stdout, "made\nmade\n");
+    }
+}
+
+#[test]
 fn regions_and_unibin_kernels_share_one_table() {
     let case = Case::new();
     case.kernels("k.o", &crate::named("k", 7, "x86-64")).write(

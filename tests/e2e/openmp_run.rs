@@ -38,7 +38,7 @@ fn every_clause_and_routine_works_on_cpu_devices_and_a_simulated_nvidia_gpu() {
 
 #[test]
 fn objects_from_clang_22_work_on_the_cpu_device() {
-    let (case, clang) = (Case::new(), tool("llvm22/clang"));
+    let (case, clang) = (Case::new(), tool("llvm22/usr/lib/llvm-22/bin/clang"));
     let flags = "$W -fopenmp -fopenmp-extensions -fopenmp-targets=x86_64-pc-linux-gnu";
     case.sh(&format!(
         "ln -s '{}' clang22; ./clang22 {flags} -c $P/openmp/clauses.c $P/openmp/classes.cpp

@@ -23,6 +23,13 @@ pub fn tool(path: &str) -> PathBuf {
     path
 }
 
+/// Sets `$CURAND`, `$ROCRAND` and `$CUOBJDUMP` in a script: two real libraries, and NVIDIA's tool.
+pub fn real_libraries() -> String {
+    let paths = ["curand/nvidia/curand/lib/libcurand.so.10", "rocrand/usr/lib", "curand/nvidia/cu13/bin/cuobjdump"];
+    let [curand, rocrand, cuobjdump] = paths.map(|path| tool(path).display().to_string());
+    format!("CURAND='{curand}' ROCRAND=$(echo '{rocrand}'/*/librocrand.so.1) CUOBJDUMP='{cuobjdump}'")
+}
+
 pub(crate) fn run(command: &mut Command) {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));

@@ -4,7 +4,8 @@
 mod case;
 mod fixtures;
 mod machine;
+pub mod parsers;
 
 pub use case::{Case, Ran};
-pub use fixtures::{ALL_TARGETS, kernels, root, sdk, tool};
+pub use fixtures::{ALL_TARGETS, kernels, real_libraries, root, sdk, tool};
 pub use machine::Machine;

@@ -76,7 +76,9 @@ impl Offload {
 
 /// Whether a word names LLVM's offload runtime, whose place the loader takes.
 pub fn is_stock_runtime(word: &OsStr) -> bool {
-    word == "-lomptarget" || word == "-lomptarget.devicertl"
+    let file = Path::new(word).file_name().unwrap_or_default().as_bytes();
+    word == "-lomptarget"
+        || [&b"-lomptarget."[..], b"-l:libomptarget.", b"libomptarget."].iter().any(|start| file.starts_with(start))
 }
 
 fn values<'a>(words: &'a [OsString], flag: &'a str) -> impl Iterator<Item = &'a str> {

@@ -73,6 +73,6 @@ pub fn link_images(
         warnings.extend(linked.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect::<Vec<_>>());
     }
     let object = scratch.join("regions.o");
-    pack::pack(&images, &object)?;
+    pack::pack(&images, &object, None)?;
     Ok((Some(object), warnings))
 }

@@ -134,7 +134,7 @@ impl Job<'_> {
         }
         lld.args(self.plan.units.iter().map(|(_, unit)| &unit.path)).arg("-o").arg(&image);
         lld.arg(tools.openmp_library(&format!("amdgpu-{}", gfx.processor()))?);
-        if self.mentions(&["printf", "__assert_fail"])? {
+        if self.mentions(&["__llvm_omp_vprintf", "__assert_fail"])? {
             let (source, bitcode) =
                 (self.source("no_output.c", include_str!("no_output.c"))?, self.file("no_output.bc"));
             let mut clang = Command::new(&tools.clang);
@@ -191,7 +191,11 @@ impl Job<'_> {
             if bytes.starts_with(&object::archive::MAGIC) || bytes.starts_with(&object::archive::THIN_MAGIC) {
                 link.args(to_linker(&[path.as_ref()]));
             } else if object::File::parse(&bytes[..]).is_ok_and(|file| file.kind() == ObjectKind::Dynamic) {
-                // By name, so that the image does not record where the library lay on this machine.
+                // Named as the program names it, since a library with no soname is recorded that way.
+                if self.link.line.files().any(|(_, word)| word == path) {
+                    link.args(to_linker(&[path.as_ref()]));
+                    continue;
+                }
                 let folder = Path::new(".").join(path.with_file_name(""));
                 let name: OsString = ["-l:".as_ref(), path.file_name().unwrap_or_default()].into_iter().collect();
                 link.args(to_linker(&["-L".as_ref(), folder.as_ref(), &name]));

@@ -74,6 +74,7 @@ impl Argument {
 }
 
 /// An error, and the index of the item that it is about.
+#[derive(Debug)]
 pub struct Blamed(pub usize, pub Error);
 
 impl From<Blamed> for Error {

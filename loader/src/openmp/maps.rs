@@ -93,6 +93,11 @@ impl Component {
         self.kind & bits != 0
     }
 
+    /// The index of the item that this lies in.
+    pub fn parent(&self) -> Option<usize> {
+        ((self.kind >> bits::MEMBER_OF.trailing_zeros()) as usize).checked_sub(1)
+    }
+
     fn item(&self) -> Result<Argument> {
         if self.kind & !bits::KNOWN != 0 || self.has(bits::ATTACH) && self.has(bits::PRIVATE) {
             return Err(error!(
@@ -199,6 +204,19 @@ impl Maps {
         Ok(maps)
     }
 
+    /// A pointer in shared memory cannot be attached. So the struct that holds one is copied if its target is.
+    pub fn copy_holders(mut self, clauses: &Clauses) -> Self {
+        let own = if NEEDS_SHARED_MEMORY.load(Relaxed) { clauses.len() } else { 0 };
+        for component in self.components[..own].iter().filter(|c| c.has(bits::POINTEE) && !c.has(bits::LITERAL)) {
+            let is_copied = component.has(bits::CLOSE) || self.device.follow(component.start).is_some();
+            let holder = component.parent().and_then(|parent| self.items.get_mut(parent));
+            if let Some(holder) = holder.filter(|holder| is_copied && holder.has(Argument::NO_CREATE)) {
+                holder.flags = holder.flags & !Argument::NO_CREATE | Argument::TO | Argument::FROM;
+            }
+        }
+        self
+    }
+
     /// # Safety
     /// The component is as clang passes it.
     unsafe fn push(&mut self, component: Component) -> Result {
@@ -283,7 +301,9 @@ unsafe fn expand(whole: Component, mapper: Mapper) -> Components {
     let mut parts = Components::new();
     // SAFETY: passed on to the caller. The mapper only hands the list back to us.
     unsafe { mapper((&raw mut parts).cast(), whole.base, whole.start, whole.size, whole.kind, whole.name) };
-    // A mapper does not pass on that its item is a member, nor that it must be present.
+    // A mapper passes on `to` and `from`, and nothing else that is said of its item.
+    let modifiers = whole.kind & (bits::ALWAYS | bits::DELETE | bits::CLOSE | bits::HOLD);
+    parts.iter_mut().filter(|part| !part.has(bits::ATTACH)).for_each(|part| part.kind |= modifiers);
     if let Some(first) = parts.first_mut() {
         let inherited = if whole.has(bits::POINTEE) { 0 } else { bits::MEMBER_OF };
         first.kind |= whole.kind & (inherited | bits::PRESENT);

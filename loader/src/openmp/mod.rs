@@ -134,8 +134,8 @@ pub unsafe fn data(site: &Site, construct: Construct, clauses: &Clauses) -> Resu
         let perform = |device| {
             let maps = Maps::read(device, clauses)?;
             match construct {
-                Construct::Enter => maps.enter().map(|bases| clauses.give_back(&bases)),
-                Construct::Exit => maps.exit(),
+                Construct::Enter => maps.copy_holders(clauses).enter().map(|bases| clauses.give_back(&bases)),
+                Construct::Exit => maps.copy_holders(clauses).exit(),
                 Construct::Update => maps.update(),
             }
         };

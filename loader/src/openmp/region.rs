@@ -150,7 +150,7 @@ pub unsafe fn run(device: &'static Device, address: usize, has_teams: bool, argu
     };
     // SAFETY: passed on to the caller.
     unsafe {
-        let maps = Maps::read(device, &arguments.clauses)?;
+        let maps = Maps::read(device, &arguments.clauses)?.copy_holders(&arguments.clauses);
         let mut bases = maps.enter()?;
         let geometry = region.geometry(device, has_teams, arguments).map_err(blame)?;
         launch(device, region, geometry, &maps.components[..arguments.clauses.len()], &mut bases).map_err(blame)?;
@@ -225,7 +225,5 @@ unsafe fn launch(
 /// For what a lambda has captured by reference or by pointer, the index of the lambda.
 fn capturing_lambda(component: &Component) -> Option<usize> {
     const CAPTURE: u64 = bits::POINTEE | bits::LITERAL | bits::IMPLICIT;
-    ((component.kind >> bits::MEMBER_OF.trailing_zeros()) as usize)
-        .checked_sub(1)
-        .filter(|_| component.kind & CAPTURE == CAPTURE)
+    component.parent().filter(|_| component.kind & CAPTURE == CAPTURE)
 }

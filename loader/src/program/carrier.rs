@@ -23,6 +23,8 @@ pub struct Carrier {
     pub fault: Option<Error>,
     /// By device, bundle and image.
     pub(super) loaded: Mutex<ShortMap<[usize; 3], Arc<dyn LoadedImage>>>,
+    /// Those that threads are loading now.
+    pub(super) loading: Mutex<Vec<[usize; 3]>>,
     names: Mutex<ShortMap<String, Arc<Name>>>,
 }
 
@@ -46,7 +48,16 @@ pub struct Name {
 impl Carrier {
     pub(super) fn new(id: u64, name: String, span: Range<u64>, bundles: Result<Vec<Bundle<'static>>>) -> Self {
         let (fault, bundles) = (bundles.as_ref().err().cloned(), bundles.unwrap_or_default());
-        Self { id, name, span, bundles, fault, loaded: Mutex::default(), names: Mutex::default() }
+        Self {
+            id,
+            name,
+            span,
+            bundles,
+            fault,
+            loaded: Mutex::default(),
+            loading: Mutex::default(),
+            names: Mutex::default(),
+        }
     }
 
     /// The kernels, or the globals, called `name` or `module:name`, each with the index of its bundle.

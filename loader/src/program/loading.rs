@@ -33,6 +33,14 @@ fn symbol(name: &str) -> CString {
     CString::new(name.rsplit_once(':').map_or(name, |(_, name)| name)).expect("a bundle's names hold no NUL")
 }
 
+struct Turn<'a>(&'a Carrier, [usize; 3]);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.loading).retain(|key| *key != self.1);
+    }
+}
+
 /// Lines that say why each of `refused` does not run on `device`, and a `help:` line.
 pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
     let relevant = !failed.is_empty() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind);
@@ -208,6 +216,23 @@ impl Carrier {
         })
     }
 
+    /// Waits while another thread loads the same image, so that its constructors run once.
+    ///
+    /// It gives up after a while: that thread may be waiting for the dynamic linker's lock, which this one may hold.
+    fn take_turn(&self, key: [usize; 3]) -> Turn<'_> {
+        const PATIENCE: u32 = 4000;
+        for waited in 0.. {
+            let mut loading = lock(&self.loading);
+            if !loading.contains(&key) || waited == PATIENCE {
+                loading.push(key);
+                break;
+            }
+            drop(loading);
+            std::thread::sleep(std::time::Duration::from_micros(250));
+        }
+        Turn(self, key)
+    }
+
     /// An error of kind `NoImage` means that the driver refused this image, and that another may do.
     fn load_image(
         &self,
@@ -216,6 +241,7 @@ impl Carrier {
         count: usize,
     ) -> Result<Arc<dyn LoadedImage>> {
         let key = definition.key(device);
+        let _turn = self.take_turn(key);
         if let Some(loaded) = lock(&self.loaded).get(&key) {
             return Ok(loaded.clone());
         }

@@ -1,60 +1,60 @@
 //! `packager extract`.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
 use unibin_format::{Image, Target};
 use unibin_packager::container::Container;
-use unibin_packager::files::{self, Scratch};
+use unibin_packager::files::Scratch;
+use unibin_packager::inventory::Inventory;
 use unibin_packager::{Error, table};
 
-pub fn extract(container: &Container, folder: &Path, lists: &[String], out: &mut impl Write) -> Result<()> {
-    let bundles = container.required_bundles()?;
-    let all: Vec<_> =
-        bundles.iter().flat_map(|found| found.bundle.catalog.images.iter().map(move |i| (found, i))).collect();
+pub fn extract(
+    container: &Container,
+    folder: &Path,
+    lists: &[String],
+    module: Option<&str>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let inventories = Inventory::required(container)?;
+    let targets: BTreeSet<_> = inventories.iter().flat_map(|i| &i.catalog.images).map(|image| &image.target).collect();
     let mut wanted = BTreeSet::new();
     for word in unibin_packager::compile::target_words(lists) {
         let matches = selector(word)?;
-        if !all.iter().any(|(_, image)| matches(&image.target)) {
-            let targets: BTreeSet<_> = all.iter().map(|(_, image)| &image.target).collect();
-            let error =
-                Error::input(format!("it has no image for {word}")).help(format!("it has {}", table::commas(targets)));
-            return Err(error.within(bundles[0].origin).into());
+        if !targets.iter().any(|target| matches(target)) {
+            let error = Error::input(format!("it has no image for {word}"));
+            return Err(error.help(format!("it has {}", table::commas(targets))).within(container.name()).into());
         }
-        wanted.extend(all.iter().map(|(_, image)| &image.target).filter(|target| matches(target)));
+        wanted.extend(targets.iter().copied().filter(|target| matches(target)));
     }
 
     // Nothing is put in place until every image has proved whole.
     std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-    let (scratch, mut names) = (Scratch::within(folder)?, Vec::new());
-    let modules = bundles.iter().map(|found| &found.bundle.catalog).flat_map(|catalog| {
-        let names = catalog.module_names();
-        catalog.images.iter().map(move |image| names[image.module])
-    });
-    for (index, ((found, image), module)) in all.iter().zip(modules).enumerate() {
-        if !wanted.is_empty() && !wanted.contains(&image.target) {
-            continue;
-        }
-        let name = file_name(index, module, image);
-        let whole = files::create(&scratch.join(&name), |file| {
-            let mut written = Ok(());
-            let whole = found.bundle.stream(image, |piece| {
-                if written.is_ok() {
-                    written = file.write_all(piece);
-                }
-            });
-            written.map(|()| whole)
-        })?;
-        whole.map_err(|error| Error::from(error).within(found.origin))?;
-        names.push(name);
+    let (scratch, mut written, mut first) = (Scratch::within(folder)?, Vec::new(), 0);
+    for inventory in &inventories {
+        let (images, modules) = (&inventory.catalog.images, inventory.catalog.module_names());
+        let is_wanted = |image: &Image| {
+            (wanted.is_empty() || wanted.contains(&image.target))
+                && module.is_none_or(|name| name == modules[image.module])
+        };
+        let name = |index: usize| file_name(first + index, modules[images[index].module], &images[index]);
+        let chosen: Vec<_> = (0..images.len()).filter(|&index| is_wanted(&images[index])).collect();
+        inventory.copy(&chosen, folder, |index| File::create(scratch.join(name(index))))?;
+        written.extend(chosen.into_iter().map(name));
+        first += images.len();
     }
-    for name in &names {
+    if let Some(name) = module.filter(|_| written.is_empty()) {
+        let error = Error::input(format!("it has no such image in a module named `{name}`")).within(container.name());
+        return Err(error.help("`packager list --images` shows the modules").into());
+    }
+    for name in &written {
         let path = folder.join(name);
         std::fs::rename(scratch.join(name), &path).map_err(Error::io("write", &path))?;
     }
-    Ok(names.iter().try_for_each(|name| writeln!(out, "{}", folder.join(name).display()))?)
+    Ok(written.iter().try_for_each(|name| writeln!(out, "{}", folder.join(name).display()))?)
 }
 
 /// `host` and `ptx` select a whole kind, and an AMD processor with no features selects all of its settings.
@@ -63,6 +63,7 @@ fn selector(word: &str) -> Result<impl Fn(&Target) -> bool, Error> {
     let named: Option<Target> = kind.is_none().then(|| word.parse()).transpose()?;
     Ok(move |target: &Target| match (&named, target) {
         (Some(Target::Amd(named)), Target::Amd(gfx)) => named == gfx || *named == gfx.without_features(),
+        (Some(named), Target::Unlinked { architecture, .. }) => named.architecture() == *architecture,
         (Some(named), _) => named == target,
         (None, _) => Some(target.kind()) == kind,
     })
@@ -75,6 +76,13 @@ fn file_name(index: usize, module: &str, image: &Image) -> String {
     };
     let extension = match image.target {
         Target::Host(_) => "so",
+        Target::Unlinked { is_bitcode, .. } => {
+            if is_bitcode {
+                "bc"
+            } else {
+                "o"
+            }
+        }
         _ => image.target.kind(),
     };
     format!("{index}.{}.{}.{extension}", harmless(module), harmless(&image.target.architecture()))

@@ -1,5 +1,6 @@
 //! The `packager` program.
 
+mod check;
 mod devices;
 mod extract;
 mod list;
@@ -14,15 +15,15 @@ use clap::Parser;
 
 use unibin_packager::arguments::{Compile, Packager};
 use unibin_packager::container::{self, Container};
-use unibin_packager::{Error, compile, input::Input, interrupt, pack};
+use unibin_packager::inventory::Inventory;
+use unibin_packager::{Error, compile, input::Input, interrupt, machine, pack, prune, table};
 
 fn main() -> ExitCode {
-    match run(Packager::parse(), &mut io::BufWriter::new(io::stdout().lock())) {
-        Ok(()) => ExitCode::SUCCESS,
+    let mut status = ExitCode::SUCCESS;
+    match run(Packager::parse(), &mut status, &mut io::BufWriter::new(io::stdout().lock())) {
+        Ok(()) => status,
         // The reader has seen all that it wants, as with `| head`.
-        Err(error) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
+        Err(error) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => status,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
@@ -30,20 +31,44 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Packager, out: &mut impl Write) -> Result<()> {
+/// A finding sets `status` before anything is printed.
+fn run(command: Packager, status: &mut ExitCode, out: &mut impl Write) -> Result<()> {
     interrupt::install()?;
     match command {
-        Packager::Pack { images, output } => pack::pack(&inputs(&images)?, &output)?,
+        Packager::Pack { images, output, compress } => pack::pack(&inputs(&images)?, &output, compress)?,
         Packager::Compile(arguments) => compile(arguments)?,
-        Packager::List { file, json } => list::list(&open(&file)?, json, out)?,
-        Packager::Extract { file, output, arch } => extract::extract(&open(&file)?, &output, &arch, out)?,
-        Packager::Verify { file } => {
-            let count = container::verify(&open(&file)?.required_bundles()?)?;
-            writeln!(out, "ok: the tables and all {count} images match their hashes")?;
+        Packager::List(arguments) => list::list(&open(&arguments.file)?, &arguments, out)?,
+        Packager::Check { file, device, driver, json } => {
+            let devices =
+                if device.is_empty() { machine::this()? } else { machine::named(&device, driver.as_deref())? };
+            check::check(&open(&file)?, &devices, json, status, out)?;
         }
+        Packager::Prune { file, keep, output, compress } => {
+            let outcome = prune::prune(&file, &keep, &output, compress)?;
+            outcome.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            let ([kept, had], [after, before]) = (outcome.images, outcome.sizes.map(table::size));
+            writeln!(out, "kept {kept} of {had} images: {after} in place of {before}")?;
+        }
+        Packager::Extract { file, output, arch, module } => {
+            extract::extract(&open(&file)?, &output, &arch, module.as_deref(), out)?;
+        }
+        Packager::Verify { file } => verify(&open(&file)?, out)?,
         Packager::Devices { json } => devices::devices(json, out)?,
     }
     Ok(out.flush()?)
+}
+
+fn verify(container: &Container, out: &mut impl Write) -> Result<()> {
+    let mut inventories = Inventory::required(container)?;
+    container::verify(&container.bundles()?)?;
+    inventories.iter_mut().try_for_each(Inventory::examine)?;
+    let count: usize = inventories.iter().map(|inventory| inventory.catalog.images.len()).sum();
+    Ok(match inventories.iter().all(|inventory| inventory.bundle().is_some()) {
+        true => writeln!(out, "ok: the tables and all {count} images match their hashes"),
+        false => {
+            writeln!(out, "ok: all {count} images can be read; those outside a unibin bundle have no hash to check")
+        }
+    }?)
 }
 
 fn open(file: &Path) -> Result<Container, Error> {
@@ -61,8 +86,10 @@ fn compile(arguments: Compile) -> Result<()> {
     }
     flags.extend(arguments.flags);
     let (sources, targets) = (inputs(&arguments.sources)?, compile::parse_targets(&arguments.arch)?);
-    let outcome =
-        compile::compile(&compile::Options { sources, targets, flags, depfile: arguments.depfile }, &arguments.output)?;
+    let outcome = compile::compile(
+        &compile::Options { sources, targets, flags, effort: arguments.compress, depfile: arguments.depfile },
+        &arguments.output,
+    )?;
     outcome.warnings.iter().for_each(|warning| eprint!("{warning}"));
     Ok(())
 }

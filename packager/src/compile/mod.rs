@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use unibin_format::{CpuLevel, Sm, Target};
 
+use crate::compress::Effort;
 use crate::files::{self, Scratch};
 use crate::input::Input;
 use crate::tools::Tools;
@@ -25,6 +26,8 @@ pub struct Options {
     pub targets: BTreeSet<Target>,
     /// Passed to clang after our own flags.
     pub flags: Vec<OsString>,
+    /// How hard to compress.
+    pub effort: Effort,
     /// Where to write a rule for `make` that lists every file that was read.
     pub depfile: Option<PathBuf>,
 }
@@ -104,7 +107,7 @@ pub fn compile(options: &Options, output: &Path) -> Result<Outcome, Error> {
             outcome.warnings.push(built.warnings);
         }
     }
-    pack::pack(&images, output)?;
+    pack::pack(&images, output, Some(options.effort))?;
     if let Some(path) = &options.depfile {
         files::replace(path, &depfile::render(output, &outcome.dependencies))?;
     }

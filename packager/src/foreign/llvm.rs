@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::{Reader, past_padding};
+use super::{Format, Image, Module, Reader, past_padding, target_of};
 use crate::{Error, error::damaged};
 
 /// The section that holds them.
@@ -43,9 +43,31 @@ pub fn records(mut bytes: &[u8]) -> Result<Vec<Record<'_>>, Error> {
         }
         let own = Reader(all.range(0, all.number(8, 8)?.max(HEADER_SIZE))?);
         records.push(record(own)?);
+        super::check_count(records.len())?;
         bytes = past_padding(&bytes[own.0.len()..]);
     }
     Ok(records)
+}
+
+/// Nothing says which records belong together, but one source file has one for each target, and they are adjacent.
+pub(super) fn modules(bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
+    let mut modules = Vec::<Module<'_>>::new();
+    for Record { triple, architecture, bytes, .. } in records(bytes)? {
+        let name = if triple.starts_with("x86_64") {
+            "x86-64"
+        } else {
+            Some(architecture).filter(|a| !a.is_empty()).unwrap_or(triple)
+        };
+        let image = Image::plain(target_of(name, bytes), bytes);
+        let is_open = |last: &&mut Module<'_>| {
+            last.images.len() < 256 && last.images.iter().all(|other| other.target != image.target)
+        };
+        match modules.last_mut().filter(is_open) {
+            Some(last) => last.images.push(image),
+            None => modules.push(Module { format: Format::Llvm, images: vec![image], envelope: None }),
+        }
+    }
+    Ok(modules)
 }
 
 fn record(own: Reader<'_>) -> Result<Record<'_>, Error> {

@@ -1,8 +1,169 @@
 //! The containers in which other tool chains keep device code.
+//!
+//! These are strangers' files. A record is found by the lengths of those before it, and every range is checked.
 
+mod clang;
+mod expand;
 pub mod llvm;
+mod nvidia;
 
+use std::ops::Range;
+
+use object::{Object, ObjectSection};
+use rayon::prelude::*;
+use unibin_format::Target;
+
+use crate::container::no_contents;
 use crate::{Error, error::damaged};
+use expand::Packed;
+
+/// The most images in one section. cuBLASLt has about 6,000.
+const MOST_IMAGES: usize = 200_000;
+const BITCODE: &[u8] = b"BC\xc0\xde";
+
+/// A kind of container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// NVIDIA's fatbin.
+    Nvidia,
+    /// clang's offload bundle, which HIP uses.
+    Clang,
+    /// LLVM's offload binary.
+    Llvm,
+}
+
+impl Format {
+    /// What `packager list` calls it.
+    pub fn name(self) -> &'static str {
+        ["NVIDIA fatbin", "clang offload bundle", "LLVM offload binary"][self as usize]
+    }
+
+    /// The modules that lie one after the other in `bytes`.
+    pub fn modules(self, bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
+        let modules = [nvidia::modules, clang::modules, llvm::modules][self as usize](bytes)?;
+        // Images may overlap, and so add up to more than the limits on each would allow.
+        let sizes = modules.iter().flat_map(|module| &module.images).map(|image| image.size);
+        expand::check_total(sizes.fold(0, u64::saturating_add), bytes.len()).map(|()| modules)
+    }
+}
+
+/// One source file's images.
+pub struct Module<'a> {
+    /// What it was found in.
+    pub format: Format,
+    /// Its images, as the container describes them.
+    pub images: Vec<Image<'a>>,
+    /// Set if the images were compressed together.
+    envelope: Option<clang::Envelope<'a>>,
+}
+
+/// An image that has not been read.
+pub struct Image<'a> {
+    /// What the container says that it is for.
+    pub target: Target,
+    /// Its length; for compressed PTX, with the NULs that end it.
+    pub size: u64,
+    /// What it takes up in the file.
+    pub stored_size: u64,
+    place: Place<'a>,
+}
+
+enum Place<'a> {
+    Plain(&'a [u8]),
+    Packed(Packed<'a>),
+    /// In its module's envelope, once that is decoded.
+    Within(Range<usize>),
+}
+
+impl<'a> Image<'a> {
+    fn plain(target: Target, bytes: &'a [u8]) -> Self {
+        Self { target, size: bytes.len() as u64, stored_size: bytes.len() as u64, place: Place::Plain(bytes) }
+    }
+}
+
+impl Module<'_> {
+    /// Hands `take` the index and the bytes of each image that is `wanted`. Gives the results in their order.
+    pub fn read<T: Send>(
+        &self,
+        wanted: impl Fn(usize) -> bool + Sync,
+        take: impl Fn(usize, &[u8]) -> Result<T, Error> + Sync,
+    ) -> Result<Vec<T>, Error> {
+        let wanted: Vec<_> = (0..self.images.len()).filter(|&index| wanted(index)).collect();
+        let opened = self.envelope.as_ref().filter(|_| !wanted.is_empty()).map(clang::Envelope::open).transpose()?;
+        let read = |&index: &usize| {
+            let Image { target, place, .. } = &self.images[index];
+            let taken = match place {
+                Place::Plain(bytes) => take(index, bytes),
+                Place::Packed(packed) => {
+                    packed.expand().and_then(|(bytes, _)| take(index, nvidia::trimmed(target, &bytes)))
+                }
+                Place::Within(range) => take(index, &opened.as_deref().unwrap_or_default()[range.clone()]),
+            };
+            taken.map_err(|error| error.within(format_args!("its {target} image")))
+        };
+        wanted.par_iter().map(read).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+/// The modules in a container, or in the sections of an ELF file, and the bytes that they take up.
+pub fn modules_in(bytes: &[u8]) -> Result<(Vec<Module<'_>>, u64), Error> {
+    let magics = [
+        (&nvidia::MAGIC[..], Format::Nvidia),
+        (clang::MAGIC, Format::Clang),
+        (clang::COMPRESSED, Format::Clang),
+        (&llvm::MAGIC, Format::Llvm),
+    ];
+    if let Some((_, format)) = magics.into_iter().find(|(magic, _)| bytes.starts_with(magic)) {
+        return Ok((format.modules(bytes)?, bytes.len() as u64));
+    }
+    let (mut modules, mut size) = (Vec::new(), 0);
+    // A program that is read by its segments may have lost its sections.
+    let Ok(file) = object::File::parse(bytes) else { return Ok((modules, size)) };
+    let is_linked = file.section_by_name(".nv_fatbin").is_some();
+    let mut bundled = Module { format: Format::Clang, images: Vec::new(), envelope: None };
+    for section in file.sections() {
+        let name = section.name_bytes()?;
+        let format = match name {
+            b".nv_fatbin" => Format::Nvidia,
+            b"__nv_relfatbin" if !is_linked => Format::Nvidia,
+            b".hip_fatbin" => Format::Clang,
+            _ if name == llvm::SECTION.as_bytes() => Format::Llvm,
+            _ if name.starts_with(clang::MAGIC) => Format::Clang,
+            _ => continue,
+        };
+        let data = section.data()?;
+        size += data.len() as u64;
+        if data.is_empty() && section.size() > 0 {
+            return Err(no_contents());
+        } else if size > bytes.len() as u64 {
+            return Err(damaged("its sections overlap"));
+        }
+        match name.strip_prefix(clang::MAGIC) {
+            Some(id) => bundled.images.extend(clang::target(id, data)?.map(|target| Image::plain(target, data))),
+            None => modules.extend(format.modules(past_padding(data))?),
+        }
+    }
+    modules.extend(Some(bundled).filter(|module| !module.images.is_empty()));
+    Ok((modules, size))
+}
+
+/// The target of an image that its container says is for `architecture`.
+fn target_of(architecture: &str, bytes: &[u8]) -> Target {
+    let is_object = bytes.starts_with(&object::elf::ELFMAG) && bytes.get(16..18) == Some(&[1, 0]);
+    match architecture.parse() {
+        Ok(Target::Cubin(sm)) if bytes.trim_ascii_start().starts_with(b"//") => Target::Ptx(sm),
+        Ok(target) if !is_object && !bytes.starts_with(BITCODE) => target,
+        _ => Target::Unlinked { is_bitcode: !is_object, architecture: architecture.to_owned() },
+    }
+}
+
+fn check_count(count: usize) -> Result<(), Error> {
+    if count > MOST_IMAGES {
+        return Err(Error::input(format!("it has more than {MOST_IMAGES} images or modules, which is the limit"))
+            .help("if it is a real library, please report that"));
+    }
+    Ok(())
+}
 
 /// Bytes whose every range is checked.
 #[derive(Clone, Copy)]
@@ -23,4 +184,8 @@ impl<'a> Reader<'a> {
 /// What is left after the zeros with which a linker pads one record from the next.
 fn past_padding(bytes: &[u8]) -> &[u8] {
     &bytes[bytes.iter().take_while(|&&byte| byte == 0).count()..]
+}
+
+fn unknown_version(what: &str, version: u64) -> Error {
+    Error::input(format!("this {what} has version {version}, which is not known")).help("use a newer release of unibin")
 }

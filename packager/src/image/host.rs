@@ -9,7 +9,9 @@ use super::{Binding, Description, Elf, Symbol};
 use crate::{Error, error::damaged};
 
 pub(super) fn is_image(file: &Elf<'_>) -> bool {
-    let is_mark = |name| [embed::HOST_IMAGE_SYMBOL, openmp::HOST_IMAGE_SYMBOL].contains(&name);
+    let is_mark = |name: &str| {
+        [embed::HOST_IMAGE_SYMBOL, openmp::HOST_IMAGE_SYMBOL].contains(&name) || name.starts_with(openmp::REGION_PREFIX)
+    };
     file.kind() == ObjectKind::Dynamic && file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_mark))
 }
 

@@ -71,6 +71,16 @@ pub(crate) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
     read(&file).map(Some)
 }
 
+/// As [`describe`], for an image from another tool chain's container. `None` if it awaits a device link.
+pub(crate) fn describe_foreign(bytes: &[u8]) -> Result<Option<Description>, Error> {
+    match ptx::declarations(bytes)? {
+        // The vendor's own libraries call more of the driver's functions than we know of.
+        Some(declarations) => declarations.describe().map(Some),
+        None if Elf::parse(bytes).is_ok_and(|file| file.kind() == object::ObjectKind::Relocatable) => Ok(None),
+        None => describe(bytes)?.map(Some).ok_or_else(|| damaged("it is no kind of image")),
+    }
+}
+
 impl Description {
     /// Keeps the symbols that a program may ask for.
     fn new(target: Target, version: u32, mut symbols: Vec<Symbol>) -> Result<Self, Error> {
@@ -130,9 +140,8 @@ fn convention(target: &Target, symbols: &[Symbol]) -> Convention {
 
 /// Without separate compilation, nvcc marks an instance of a template as an ordinary kernel.
 fn is_template(name: &str) -> bool {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle_with_options(&options).ok());
-    name.starts_with("_Z") && demangled.is_some_and(|text| text.ends_with('>'))
+    // Only a template's name has a return type, which is always `void` here.
+    name.contains('I') && name.starts_with("_Z") && crate::table::demangled(name).starts_with("void ")
 }
 
 /// An owner, a type and a body.

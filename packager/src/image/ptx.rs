@@ -21,9 +21,15 @@ pub(super) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
         return Err(Error::input(format!("`{name}` is used but not defined, so no driver can load this PTX"))
             .help("define it in the same source, or link the library that has it into the PTX"));
     }
-    let version = declarations.version.ok_or_else(|| damaged("its .version is not a number"))?;
-    let target = declarations.target.ok_or_else(|| damaged("it has no .target"))?;
-    Description::new(Target::Ptx(target.parse()?), version, declarations.symbols).map(Some)
+    declarations.describe().map(Some)
+}
+
+impl Declarations<'_> {
+    pub(super) fn describe(self) -> Result<Description, Error> {
+        let version = self.version.ok_or_else(|| damaged("its .version is not a number"))?;
+        let target = self.target.ok_or_else(|| damaged("it has no .target"))?;
+        Description::new(Target::Ptx(target.parse()?), version, self.symbols)
+    }
 }
 
 /// `None` if `bytes` are not PTX, which always starts with `.version`.

@@ -101,6 +101,13 @@ static void mappers(void) {
         for (int j = 0; j < rows[i].length; j++) sum += rows[i].cells[j]++;
 #pragma omp target exit data map(from : rows[0 : 3])
     EXPECT(sum == 84 && cells[2][0] == 7 && rows[2].cells == cells[2] && !PRESENT(rows) && !PRESENT(cells[2]));
+#pragma omp target enter data map(to : one)
+#pragma omp target enter data map(to : one)
+    cells[0][0] = 70;
+#pragma omp target map(always, tofrom : one)
+    one.cells[0]++;
+#pragma omp target exit data map(delete : one)
+    EXPECT(cells[0][0] == 71 && !PRESENT(&one) && !PRESENT(cells[0]));
 #pragma omp target map(mapper(size), to : one) map(from : sum)
     sum = one.length;
     EXPECT(sum == 2);

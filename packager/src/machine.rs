@@ -1,0 +1,174 @@
+//! The devices that `check` and `prune` are asked about: by architecture, by product name, from a file, or those here.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Deserialize;
+use unibin_format::matching::{self, Device, Fit};
+use unibin_format::{CpuLevel, CudaVersion, Image, Printable, Sm, Target};
+
+use crate::{Error, files, products};
+
+const LARGEST_FILE: usize = 1 << 20;
+/// No version of ROCm has reached this, and no version of CUDA that knows a current GPU is below it.
+const FIRST_CUDA: u32 = 9;
+
+/// A device, and its driver if that is known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    /// The product's name, or nothing.
+    pub product: String,
+    /// What images are matched against.
+    pub device: Device,
+    rocm: Option<(u32, u32)>,
+}
+
+impl Named {
+    /// Whether `image` runs on it, or else why not. `None` for a reason means that it is for another kind of device.
+    pub fn judge(&self, image: &Image) -> Result<Fit, Option<String>> {
+        let fit = matching::judge(image, &self.device)
+            .map_err(|why| (why != matching::Refusal::OtherKind).then(|| why.to_string()))?;
+        match matching::oldest_rocm(image).zip(self.rocm).filter(|(needs, has)| has < needs) {
+            Some(((major, minor), _)) => Err(Some(format!("needs a driver for ROCm {major}.{minor} or newer"))),
+            None => Ok(fit),
+        }
+    }
+
+    /// Of these `images`, the one that the loader would try first.
+    pub fn best<'a>(&self, images: impl IntoIterator<Item = (usize, &'a Image)>) -> Option<(usize, Fit)> {
+        let suitable = images.into_iter().filter(|(_, image)| self.judge(image).is_ok());
+        matching::rank(suitable, &self.device).candidates.into_iter().next()
+    }
+
+    fn new(product: &str, architecture: &str, version: Option<(u32, u32)>) -> Option<Self> {
+        let cuda = version.filter(|version| version.0 >= FIRST_CUDA).map(|(major, minor)| match major {
+            100.. => CudaVersion::of_driver_release(major),
+            _ => CudaVersion { major, minor },
+        });
+        let device = match architecture.parse().ok()? {
+            Target::Cubin(sm) | Target::Ptx(sm) => Device::Nvidia { sm: Sm::plain(sm.number), driver: cuda },
+            Target::Amd(gfx) => Device::Amd(gfx),
+            Target::Host(level) => Device::Cpu(level),
+            _ => return None,
+        };
+        let rocm = version.filter(|_| cuda.is_none() && matches!(device, Device::Amd(_)));
+        Some(Self { product: product.to_owned(), device, rocm })
+    }
+
+    /// The same device, with each setting of the features that its name leaves open.
+    pub fn settings(&self) -> Vec<Self> {
+        let Device::Amd(gfx) = &self.device else { return vec![self.clone()] };
+        gfx.settings().map(|gfx| Self { device: Device::Amd(gfx), ..self.clone() }).collect()
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let driver = match (&self.device, self.rocm) {
+            (Device::Nvidia { driver: Some(version), .. }, _) => format!(", CUDA {version}"),
+            (_, Some((major, minor))) => format!(", ROCm {major}.{minor}"),
+            _ => String::new(),
+        };
+        match self.product.as_str() {
+            "" => write!(f, "{}{driver}", self.device),
+            product => write!(f, "{} ({}{driver})", Printable(product), self.device),
+        }
+    }
+}
+
+/// The two leading numbers of `12.4`, `CUDA 12.4` or `535.104.05`.
+fn version(text: &str) -> Option<(u32, u32)> {
+    let mut numbers = text.trim().trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == ' ').split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next().map_or(Some(0), |minor| minor.parse().ok())?))
+}
+
+fn required_version(text: &str) -> Result<(u32, u32), Error> {
+    version(text).ok_or_else(|| {
+        Error::input(format!("`{text}` is not a driver's version"))
+            .help("give a CUDA version (12.2), an NVIDIA driver (535.104) or a ROCm version (6.2)")
+    })
+}
+
+/// The devices in comma-separated `lists`. `driver` is for those that name none.
+pub fn named(lists: &[String], driver: Option<&str>) -> Result<Vec<Named>, Error> {
+    let (mut devices, driver) = (Vec::new(), driver.map(required_version).transpose()?);
+    for list in lists {
+        if let Some(Ok(one)) = (!list.contains([',', ';'])).then(|| parse(list, driver)) {
+            devices.push(one);
+        } else if Path::new(list).is_file() || files::has_extension(list.as_ref(), "json") {
+            devices.extend(from_json(&files::map(list.as_ref())?).map_err(|error| error.within(list))?);
+        } else {
+            for word in list.split([',', ';']).filter(|word| !word.trim().is_empty()) {
+                devices.push(parse(word, driver)?);
+            }
+        }
+    }
+    if devices.is_empty() {
+        Err(Error::input("no device is named").help("give one such as sm_80 or A100"))
+    } else {
+        Ok(devices)
+    }
+}
+
+/// `DEVICE` or `DEVICE@VERSION`.
+pub fn parse(word: &str, driver: Option<(u32, u32)>) -> Result<Named, Error> {
+    let (name, own) = word.split_once('@').map_or((word, None), |(name, version)| (name, Some(version)));
+    let (name, driver) = (name.trim(), own.map(required_version).transpose()?.or(driver));
+    let (product, features) = name.split_at(name.find(':').unwrap_or(name.len()));
+    let by_product = || {
+        let is_one = !name.contains(['_', '.']);
+        Named::new(product, &format!("{}{features}", products::architecture(product).filter(|_| is_one)?), driver)
+    };
+    let architecture = if name.eq_ignore_ascii_case("host") { CpuLevel::BASELINE.to_string() } else { name.to_owned() };
+    Named::new("", &architecture, driver).or_else(by_product).ok_or_else(|| {
+        Error::input(format!("`{name}` is not a device that is known"))
+            .help("give its architecture, such as sm_86 or gfx90a:xnack-; `packager devices` shows it on a machine that has one")
+    })
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    devices: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    #[serde(default)]
+    name: String,
+    target: String,
+    #[serde(default)]
+    driver: String,
+}
+
+/// The devices in what `packager devices --json` has printed.
+pub fn from_json(bytes: &[u8]) -> Result<Vec<Named>, Error> {
+    let refused = |why: &dyn fmt::Display| {
+        Error::input(format!("this is not a list of devices: {why}"))
+            .help("give the output of `packager devices --json`, in UTF-8")
+    };
+    if bytes.len() > LARGEST_FILE {
+        return Err(refused(&"it is larger than 1 MiB"));
+    }
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let listing: Listing = serde_json::from_slice(text).map_err(|error| refused(&error))?;
+    of_listing(listing.devices).map_err(|why| refused(&why))
+}
+
+/// This machine's devices.
+pub fn this() -> Result<Vec<Named>, Error> {
+    let found = || unibin::Result::<_>::Ok([unibin::Device::present()?, vec![unibin::Device::HOST.info()?]].concat());
+    let listed = |info: unibin::DeviceInfo| Listed { name: info.name, target: info.architecture, driver: info.driver };
+    of_listing(found().map_err(Error::input)?.into_iter().map(listed).collect()).map_err(Error::input)
+}
+
+/// A machine's different GPUs; if it has none, its CPU.
+fn of_listing(listed: Vec<Listed>) -> Result<Vec<Named>, String> {
+    let mut devices = Vec::new();
+    for Listed { name, target, driver } in listed {
+        let device =
+            Named::new(&name, &target, version(&driver)).ok_or_else(|| format!("`{target}` is not an architecture"))?;
+        devices.extend((!devices.contains(&device)).then_some(device));
+    }
+    let (cpus, gpus): (Vec<_>, Vec<_>) = devices.into_iter().partition(|named| matches!(named.device, Device::Cpu(_)));
+    if gpus.is_empty() { cpus.last().map(|cpu| vec![cpu.clone()]).ok_or("it is empty".into()) } else { Ok(gpus) }
+}

@@ -1,0 +1,86 @@
+//! The names that GPUs are sold under. The sources are NVIDIA's list of CUDA GPUs and AMD's GPU hardware specifications.
+
+/// Each architecture, and its products in capitals, without spaces and without [`BRANDS`].
+const PRODUCTS: &[(&str, &str)] = &[
+    ("sm_35", "K20 K20X K40 K40M K40C"),
+    ("sm_37", "K80"),
+    ("sm_50", "M10 GTX750 GTX750TI"),
+    ("sm_52", "M4 M6 M40 M60 GTX950 GTX960 GTX970 GTX980 GTX980TI"),
+    ("sm_53", "JETSONNANO JETSONTX1"),
+    ("sm_60", "P100 GP100"),
+    ("sm_61", "P4 P6 P40 P400 P600 P620 P1000 P2000 P4000 P5000 P6000 TITANXP GT1030 GTX1050 GTX1060 GTX1070 GTX1080"),
+    ("sm_62", "JETSONTX2"),
+    ("sm_70", "V100 V100S GV100 TITANV"),
+    ("sm_72", "JETSONXAVIER JETSONAGXXAVIER XAVIER"),
+    (
+        "sm_75",
+        "T4 T4G T400 T600 T1000 GTX1630 GTX1650 GTX1660 RTX2060 RTX2070 RTX2080 RTX4000 RTX5000 RTX6000 RTX8000 TITANRTX",
+    ),
+    ("sm_80", "A100 A30 A800"),
+    (
+        "sm_86",
+        "A2 A10 A10G A16 A40 RTX3050 RTX3060 RTX3070 RTX3080 RTX3090 RTXA400 RTXA1000 RTXA2000 RTXA4000 RTXA4500",
+    ),
+    ("sm_86", "RTXA5000 RTXA5500 RTXA6000 A2000 A4000 A4500 A5000 A6000"),
+    ("sm_87", "JETSONORIN JETSONAGXORIN ORIN"),
+    ("sm_89", "L4 L20 L40 L40S RTX4050 RTX4060 RTX4070 RTX4080 RTX4090 RTX2000ADA RTX4000ADA RTX4000SFFADA RTX4500ADA"),
+    ("sm_89", "RTX5000ADA RTX5880ADA RTX6000ADA"),
+    ("sm_90", "H20 H100 H200 H800 GH200"),
+    ("sm_100", "B100 B200 GB200"),
+    ("sm_103", "B300 GB300"),
+    ("sm_110", "JETSONTHOR JETSONAGXTHOR THOR"),
+    ("sm_120", "RTX5050 RTX5060 RTX5070 RTX5080 RTX5090 RTXPRO4000 RTXPRO4500 RTXPRO5000 RTXPRO6000"),
+    ("sm_121", "GB10 DGXSPARK"),
+    ("gfx803", "MI6 MI8 RX470 RX480 RX570 RX580 RX590"),
+    ("gfx900", "MI25 RXVEGA56 RXVEGA64"),
+    ("gfx906", "MI50 MI60 VII PROVII"),
+    ("gfx908", "MI100"),
+    ("gfx90a", "MI200 MI210 MI250 MI250X"),
+    ("gfx942", "MI300 MI300A MI300X MI308X MI325X"),
+    ("gfx950", "MI350 MI350X MI355X"),
+    ("gfx1010", "RX5600 RX5700"),
+    ("gfx1030", "RX6800 RX6900 RX6950 PROW6800 W6800 PROV620 V620"),
+    ("gfx1031", "RX6700 RX6750"),
+    ("gfx1032", "RX6600 RX6650 PROW6600 W6600"),
+    ("gfx1100", "RX7900 PROW7800 PROW7900 W7800 W7900"),
+    ("gfx1101", "RX7700 RX7800 PROW7700 W7700 PROV710 V710"),
+    ("gfx1102", "RX7600 PROW7600 W7600"),
+    ("gfx1200", "RX9060"),
+    ("gfx1201", "RX9070 AIPROR9700 R9700"),
+];
+
+const BRANDS: [&str; 7] = ["NVIDIA", "GEFORCE", "TESLA", "QUADRO", "AMD", "INSTINCT", "RADEON"];
+/// What makers add to a name without changing the architecture.
+const VARIANTS: [&str; 7] = ["", "TI", "SUPER", "TISUPER", "XT", "XTX", "GRE"];
+
+/// The architecture of a product such as `NVIDIA A100-SXM4-80GB` or `rtx4090`: that of its longest start that is known.
+pub(crate) fn architecture(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_uppercase();
+    let words =
+        name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty() && !BRANDS.contains(word));
+    let words: Vec<_> = words.take(8).collect();
+    (1..=words.len()).rev().map(|count| words[..count].concat()).find_map(|start| {
+        let is_it = |product| start.strip_prefix(product).is_some_and(|rest| VARIANTS.contains(&rest));
+        PRODUCTS.iter().find(|(_, products)| products.split(' ').any(is_it)).map(|(architecture, _)| *architecture)
+    })
+}
+
+#[test]
+fn names_are_found_however_they_are_written() {
+    for (name, expected) in [
+        ("a100", Some("sm_80")),
+        ("NVIDIA A100-SXM4-80GB", Some("sm_80")),
+        ("A10", Some("sm_86")),
+        ("GeForce RTX 4090 D", Some("sm_89")),
+        ("rtx3080ti", Some("sm_86")),
+        ("Quadro RTX 6000", Some("sm_75")),
+        ("RTX 6000 Ada Generation", Some("sm_89")),
+        ("AMD Instinct MI250X / MI250", Some("gfx90a")),
+        ("Radeon RX 7900 XTX", Some("gfx1100")),
+        ("A1000", None),
+        ("NVIDIA", None),
+    ] {
+        assert_eq!(architecture(name), expected, "{name}");
+    }
+    assert!(PRODUCTS.iter().all(|(architecture, _)| architecture.parse::<unibin_format::Target>().is_ok()));
+}

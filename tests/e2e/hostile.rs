@@ -1,0 +1,79 @@
+//! Files that are damaged, or made to do harm. `fuzz/run` looks for more.
+
+use std::fs;
+
+use unibin_packager::inventory::Inventory;
+use unibin_tests::{Case, Machine, parsers, root};
+
+#[test]
+fn what_the_fuzzers_have_found_stays_mended() {
+    let findings: Vec<_> = fs::read_dir(root().join("tests/findings")).unwrap().map(Result::unwrap).collect();
+    for finding in &findings {
+        let name = finding.file_name().into_string().unwrap();
+        let (_, parser) = parsers::ALL.iter().find(|(target, _)| name.starts_with(target)).unwrap();
+        parser(&fs::read(finding.path()).unwrap());
+    }
+    assert!(!findings.is_empty());
+}
+
+/// Every image in `bytes`, unless there is an error.
+fn images(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let inventories = Inventory::within("input", bytes).ok().filter(|all| !all.is_empty())?;
+    let bundle = inventories[0].bundle()?;
+    bundle.catalog.images.iter().map(|image| bundle.read(image).ok()).collect()
+}
+
+#[test]
+fn a_cut_or_a_flipped_bit_gives_an_error_or_the_right_bytes() {
+    let case = Case::new();
+    case.sh("packager compile $P/named.c -DNAME=k -DVALUE=1 --arch sm_80,sm_86,ptx -o k.unibin");
+    let mut bytes = case.read("k.unibin");
+    let right = images(&bytes).unwrap();
+    assert!((0..bytes.len()).all(|length| images(&bytes[..length]).is_none()));
+    for bit in 0..bytes.len() * 8 {
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        assert!(images(&bytes).is_none_or(|images| images == right), "bit {bit}");
+        bytes[bit / 8] ^= 1 << (bit % 8);
+    }
+}
+
+#[test]
+fn claims_past_the_limits_are_refused_without_the_memory() {
+    let case = parsers::samples();
+    let patched = |file: &str, at: usize, value: u64, size: usize| {
+        let mut bytes = case.read(file);
+        bytes[at..at + size].copy_from_slice(&value.to_le_bytes()[..size]);
+        bytes
+    };
+    let empty_fatbin = [&case.read("fatbin/none")[..8], &[0; 8]].concat();
+    let mut climbing = case.read("offload-bundle/plain");
+    let id = climbing.windows(6).position(|bytes| bytes == b"gfx906").unwrap();
+    climbing[id..id + 6].copy_from_slice(b"/../\x1b[");
+    case.write("climbing", climbing);
+    for (bytes, words) in [
+        (patched("fatbin/size", 16 + 56, 1 << 40, 8), "the limit is"),
+        (patched("fatbin/speed", 16 + 56, 1 << 30, 8), "the limit is"),
+        (patched("fatbin/none", 8, u64::MAX, 8), "past the end"),
+        (patched("fatbin/none", 4, 9, 2), "version 9"),
+        (empty_fatbin.repeat(200_001), "which is the limit"),
+        (patched("offload-bundle/plain", 24, u64::MAX, 8), "which is the limit"),
+        (patched("offload-bundle/v2", 12, u64::MAX, 4), "the limit is"),
+        (patched("offload-bundle/v3", 16, 1 << 50, 8), "the limit is"),
+        (patched("offload-bundle/v2", 12, 100, 4), "stated size"),
+        (patched("offload-bundle/v2", 16, 0, 8), "its hash"),
+        (patched("offload-bundle/v2", 4, 4, 2), "version 4"),
+        (patched("offload-binary/two", 32 + 16, 1 << 40, 8), "the limit is"),
+    ] {
+        case.write("bad", bytes);
+        case.fails(
+            &Machine::bare(),
+            "ulimit -d 65536; RAYON_NUM_THREADS=2 packager extract bad -o out",
+            &["bad: ", words],
+        );
+        assert_eq!(case.sh("ls -A out 2>/dev/null || true"), "");
+    }
+
+    let said = case
+        .sh("mkdir deep; packager extract climbing -o deep/out; packager list climbing; packager list --json climbing");
+    assert!(!said.contains('\x1b') && case.sh("ls deep; ls deep/out | wc -l") == "out\n2\n", "{said}");
+}
