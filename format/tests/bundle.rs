@@ -102,6 +102,22 @@ fn wrong_tables_with_a_right_checksum_never_give_wrong_bytes() {
 }
 
 #[test]
+fn tables_that_ask_for_too_much_work_are_refused() {
+    let (mut catalog, ..) = sample();
+    let large = Block { codec: Codec::Zstd, prefix: None, offset: 0, stored_size: 1, size: 40 << 20 };
+    catalog.blocks.extend([large, large]);
+    let with = |extents: Vec<Extent>, copies: usize| {
+        let mut catalog = catalog.clone();
+        catalog.images.extend(vec![Image { extents, ..catalog.images[0].clone() }; copies]);
+        encode_tables(&catalog).map(drop).map_err(|error| error.to_string())
+    };
+    let [one, other] = [2, 3].map(|block| Extent { block, offset: 0, size: 1 });
+    assert_eq!(with(vec![one, one], 1), Ok(()));
+    assert!(with(vec![one, other], 1).unwrap_err().starts_with("what an image shares with others"));
+    assert!(with(vec![Extent { size: large.size, ..one }; 100], 3).unwrap_err().starts_with("the decoded bundle"));
+}
+
+#[test]
 fn later_versions_are_read_or_refused_by_name() {
     let (catalog, bytes, _) = sample();
     let altered = |at: usize, value: u8| {

@@ -27,6 +27,18 @@ impl<'a> From<Bundle<'a>> for Contents<'a> {
     }
 }
 
+impl Contents<'_> {
+    /// With only the blocks that its images use, end to end in the order of their first use.
+    pub(crate) fn tidied(mut self) -> Self {
+        let (mut images, mut blocks, mut copied) =
+            (std::mem::take(&mut self.catalog.images), Self::default(), HashMap::new());
+        for extent in images.iter_mut().flat_map(|image| &mut image.extents) {
+            extent.block = copy_block(&mut blocks, &mut copied, std::slice::from_ref(&self), 0, extent.block);
+        }
+        Self { catalog: Catalog { images, blocks: blocks.catalog.blocks, ..self.catalog }, stored: blocks.stored }
+    }
+}
+
 /// Whether modules with different `module=` labels may define kernels of the same name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Namespaces {
@@ -221,7 +233,7 @@ fn entries(group: &[&Item<'_>], module: usize, first_image: usize) -> Result<Vec
 }
 
 /// Appends a block after its prefixes, unless it is there already. Returns its new index.
-pub(crate) fn copy_block<'a>(
+fn copy_block<'a>(
     merged: &mut Contents<'a>,
     copied: &mut HashMap<(usize, usize), usize>,
     sources: &[Contents<'a>],

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use object::{Object, ObjectSection};
-use unibin_format::{Catalog, Extent, Target};
+use unibin_format::{Catalog, Target};
 
 use crate::compress::{self, Effort};
 use crate::container::{self, Container, Program};
@@ -142,24 +142,19 @@ fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<S
 
 /// `whole` with only the images `kept`. Those that shared a block with another, or `all`, are left to be compressed.
 fn keep<'a>(whole: &Contents<'a>, kept: &BTreeSet<usize>, all: bool) -> Contents<'a> {
-    let Catalog { modules, images, entries, .. } = &whole.catalog;
+    let (catalog, mut pruned) = (&whole.catalog, whole.clone());
     let dropped =
-        images.iter().enumerate().filter(|(index, _)| !kept.contains(index)).flat_map(|(_, image)| &image.extents);
-    let spoilt: BTreeSet<_> =
-        dropped.filter(|extent| whole.catalog.is_partial(extent)).map(|extent| extent.block).collect();
-    let (mut pruned, mut copied) = (Contents::default(), HashMap::new());
-    for image in kept.iter().map(|&index| &images[index]) {
-        let stays = !all && image.extents.iter().all(|extent| !spoilt.contains(&extent.block));
-        let extents = image.extents.iter().filter(|_| stays).map(|extent| {
-            let block = merge::copy_block(&mut pruned, &mut copied, std::slice::from_ref(whole), 0, extent.block);
-            Extent { block, ..*extent }
-        });
-        let image = unibin_format::Image { extents: extents.collect(), ..image.clone() };
-        pruned.catalog.images.push(image);
+        (0..catalog.images.len()).filter(|index| !kept.contains(index)).flat_map(|i| &catalog.images[i].extents);
+    let spoilt: BTreeSet<_> = dropped.filter(|extent| catalog.is_partial(extent)).map(|extent| extent.block).collect();
+    pruned.catalog.images = kept.iter().map(|&index| catalog.images[index].clone()).collect();
+    for image in &mut pruned.catalog.images {
+        if all || image.extents.iter().any(|extent| spoilt.contains(&extent.block)) {
+            image.extents.clear();
+        }
     }
     // A kernel that has lost every image keeps its entry, so that programs which name it still link.
     let places: HashMap<_, _> = kept.iter().zip(0..).collect();
-    (pruned.catalog.modules, pruned.catalog.entries) = (modules.clone(), entries.clone());
+
     for entry in &mut pruned.catalog.entries {
         entry.images = entry.images.iter().filter_map(|image| places.get(image).copied()).collect();
     }

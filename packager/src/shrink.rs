@@ -33,7 +33,7 @@ pub fn replace_bundle(bytes: &[u8], program: &Program<'_>, bundle: &[u8], path: 
     let own =
         program.segments.iter().filter(is_load).find(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_memsz);
     let own = own.ok_or_else(|| damaged("a note points outside the program"))?;
-    if (own.p_filesz, own.p_memsz) != ((address - own.p_vaddr).saturating_add(old_size), own.p_filesz) {
+    if (own.p_filesz, own.p_memsz) != (address.wrapping_sub(own.p_vaddr).saturating_add(old_size), own.p_filesz) {
         return Err(cannot("its linker has put other data after the bundle"));
     }
     let saved = old_size.checked_sub(bundle.len() as u64).ok_or_else(|| {

@@ -58,7 +58,7 @@ fn many_devices_are_a_matrix_and_a_customers_file_stands_for_their_machine() {
     assert_eq!(here.matches("Simulated NVIDIA (sm_80, CUDA").count(), 2, "{here}");
     let json = case.fails(&Machine::bare(), "packager check app --device plain --json", &[]).stdout;
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
-    assert_eq!([&json["devices"][0]["runs"], &json["devices"][1]["runs"]], ["jit", "host"]);
+    assert_eq!([&json["devices"][0]["runs"], &json["devices"][1]["runs"]], ["jit", "none"]);
     case.fails(&Machine::bare(), "packager check app --device a.o", &["a.o: this is not a list of devices"]);
 }
 

@@ -53,7 +53,7 @@ pub fn complete<T>(
     let (indices, images): (Vec<_>, Vec<_>) =
         images.filter_map(|(index, image)| Some((index, (image, *loose.get(&image.sha256)?)))).unzip();
     if images.is_empty() {
-        return then(contents);
+        return then(&contents.clone().tidied());
     }
     let (plan, path) = (plan::plan(&images, effort), scratch.join(format!("blocks-{effort:?}")));
     let blocks =
@@ -62,16 +62,13 @@ pub fn complete<T>(
 
     let mut whole: Contents<'_> = contents.clone();
     let first = whole.catalog.blocks.len();
-    for block in blocks {
-        whole.stored.push(&spool[block.offset as usize..][..block.stored_size as usize]);
-        let offset = whole.catalog.blocks.last().map_or(0, |last| last.offset + last.stored_size);
-        whole.catalog.blocks.push(Block { offset, ..block });
-    }
+    whole.stored.extend(blocks.iter().map(|block| &spool[block.offset as usize..][..block.stored_size as usize]));
+    whole.catalog.blocks.extend(blocks);
     for (index, mut extents) in indices.into_iter().zip(plan.extents) {
         extents.iter_mut().for_each(|extent| extent.block += first);
         whole.catalog.images[index].extents = extents;
     }
-    then(&whole)
+    then(&whole.tidied())
 }
 
 /// Writes the blocks to `spool`, in any order. Gives each with its offset there.
