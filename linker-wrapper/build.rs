@@ -14,8 +14,11 @@ use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolInde
 const NOTHING: &str = "__unibin_nothing";
 
 /// One version of each decoding loop, in place of several that are each a little faster on some input.
-const ZSTD_FLAGS: &str =
-    "-O2 -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_STRIP_ERROR_STRINGS -DDYNAMIC_BMI2=0";
+const ZSTD_FLAGS: &str = "-O2 -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_STRIP_ERROR_STRINGS \
+    -DDYNAMIC_BMI2=0 -DHUF_DISABLE_FAST_DECODE";
+
+/// The same for hashing on a CPU that has no SHA instructions.
+const SHA_FLAG: &str = r#"--cfg=sha2_backend_soft="compact""#;
 
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect(name));
@@ -101,7 +104,7 @@ fn compile(loader: &Path, format: &Path) -> PathBuf {
     let target = env::var("TARGET").unwrap();
     let mut cargo = Command::new(env::var_os("CARGO").unwrap());
     cargo.args(["build", "--release", "--target-dir", "target", "--target", &target]);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f"));
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.chain([SHA_FLAG.into()]).collect::<Vec<_>>().join("\x1f"));
     run(cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CFLAGS", ZSTD_FLAGS).env_remove("CARGO_BUILD_BUILD_DIR"));
     ["target", &target, "release", "liblibunibin.a"].iter().collect()
 }

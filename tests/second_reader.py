@@ -17,7 +17,7 @@ import zstandard
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 NO_PREFIX = 0xFFFFFFFF
 # Modules, images, extents, blocks, entries, parameters, definitions, strings.
-LAYOUTS = ("<3I", "<I2H5I32s", "<3I", "<2Q3I", "<3I2HQ4I", "<2I", "<I", "<B")
+LAYOUTS = ("<3I", "<I2H5I32s", "<3I", "<2QIH2xI", "<3I2HQ4I", "<2I", "<I", "<B")
 Table = list[tuple[Any, ...]]
 
 
@@ -89,7 +89,7 @@ def read_bundle(data: memoryview, folder: Path, listing: dict[str, list[dict[str
         chained.append(size + (0 if prefix == NO_PREFIX else chained[prefix]))
         need(chained[-1] <= 64 * MIB, "a block with its prefixes is past the limit")
     room = 8 * GIB + 1024 * bundle_size
-    need(sum(block[2] for block in blocks) <= room, "all blocks together are past the limit")
+    need(sum(chained) <= room, "all blocks together are past the limit")
     need(all(b < len(blocks) and at + n <= blocks[b][2] for b, at, n in extents), "an extent is outside the blocks")
 
     for module, kind, launch, _, *ranges, digest in images:
@@ -98,11 +98,12 @@ def read_bundle(data: memoryview, folder: Path, listing: dict[str, list[dict[str
         need(launch <= 2, f"unknown launch convention {launch}")
         target, parts = string(*ranges[:2]), take(extents, *ranges[2:])
         size = sum(n for _, _, n in parts)
-        room -= size
-        need(size <= 4 * GIB and room >= 0, f"image {number} is past the limit, alone or with the others")
-        partial = sum(chained[b] for b in {b for b, _, n in parts if n < blocks[b][2]})
+        shared = {b for b, _, n in parts if n < blocks[b][2]}
         prefixes = sum(chained[b] - n for b, _, n in parts if n == blocks[b][2])
-        need(partial + prefixes <= 64 * MIB, f"the blocks that image {number} needs are past the limit")
+        room -= size + prefixes
+        need(size <= 4 * GIB and room >= 0, f"image {number} is past the limit, alone or with the others")
+        need(len(shared) <= 1, f"image {number} has parts of several blocks")
+        need(sum(chained[b] for b in shared) + prefixes <= 64 * MIB, f"image {number} needs blocks past the limit")
         image = b"".join(decode(b)[at : at + n] for b, at, n in parts)
         need(hashlib.sha256(image).digest() == digest, f"image {number} has the wrong SHA-256")
         (folder / str(number)).write_bytes(image)

@@ -2,7 +2,7 @@
 
 use unibin_tests::real_libraries;
 
-use crate::{Bench, at_most, row};
+use crate::{Bench, at_most, headline, row};
 
 /// Puts each library's machine code in a folder, and writes `NAME.sh`, which makes the peer's bundle of each module.
 const PREPARE: &str = r#"
@@ -29,6 +29,9 @@ pub fn measure(bench: &Bench) {
             let cells =
                 [format!("{:.3} MB", ours / 1e6), format!("{:.3} MB", peer / 1e6), format!("{:.3}", ours / peer)];
             row(&format!("its size, `--compress {effort}`"), cells, &format!("≤ {limit:.3}"), ours / peer <= limit);
+            if effort == "max" {
+                headline(&format!("size of {name} (clang-offload-bundler)"), ours, peer);
+            }
             let (ours, peer) = slowest_image(bench, name, effort);
             at_most("getting one image, where the ratio is worst, beside unbundling it", ours, peer, 1.0);
         }
@@ -36,6 +39,7 @@ pub fn measure(bench: &Bench) {
     let times = sh(r#"./alternate 30 packager list "$CURAND" -- "$CUOBJDUMP" -lelf "$CURAND" | tail -1"#);
     let times: Vec<f64> = times.split_whitespace().map(|word| word.parse().unwrap()).collect();
     at_most("`packager list` on cuRAND, beside `cuobjdump -lelf`", times[0], times[2], 1.0);
+    headline("time to list cuRAND (cuobjdump)", times[0], times[2]);
 }
 
 /// Tries every module, on the newest target of each instruction set.

@@ -1,5 +1,6 @@
 //! Measures unibin beside a peer in the same run, and prints the rows of the table in docs/performance.md.
 
+mod chart;
 mod fat_binaries;
 
 use unibin_tests::{Case, Machine, tool};
@@ -34,6 +35,11 @@ fn row(what: &str, cells: [String; 3], target: &str, met: bool) {
     println!("| {what} | {} | {target} | {} |", cells.join(" | "), if met { "yes" } else { "**no**" });
 }
 
+/// Notes a ratio for the README's chart.
+fn headline(label: &str, ours: f64, peer: f64) {
+    chart::BARS.lock().unwrap().push((label.to_owned(), ours / peer));
+}
+
 fn at_most(what: &str, ours: f64, peer: f64, limit: f64) {
     row(what, [time(ours), time(peer), format!("{:.3}", ours / peer)], &format!("≤ {limit:.3}"), ours / peer <= limit);
 }
@@ -47,6 +53,7 @@ fn start(bench: &Bench) {
     at_most("start-up without offloading, beside an empty C program", ours, peer, 1.2);
     let [ours, _, peer, _] = bench.alternate(200, "./first", "./first-peer");
     at_most("start to first host kernel done, beside libomptarget", ours, peer, 0.1);
+    headline("time to first kernel done (libomptarget)", ours, peer);
     let [huge, huge_peak, small, small_peak] = bench.alternate(1000, "./first-huge", "./first");
     at_most("the same with a 1 GB bundle, beside a small one", huge, small, 1.2);
     let cells = [huge_peak, small_peak, huge_peak - small_peak].map(|kib| format!("{kib} KiB"));
@@ -71,6 +78,7 @@ fn launch(bench: &Bench) {
         ["UNIBIN_HOST_DEVICES=1 UNIBIN_DEVICE=cpu ./launch", "OMP_TARGET_OFFLOAD=mandatory ./launch-peer"],
     );
     at_most("empty launch with 4 present arrays on a CPU device, beside libomptarget's", ours[0], peer[0], 1.0 / 3.0);
+    headline("cost of a launch (libomptarget)", ours[0], peer[0]);
     row("its allocations", [ours[1].to_string(), peer[1].to_string(), String::new()], "0", ours[1] == 0.0);
 }
 
@@ -124,6 +132,8 @@ fn openmp(bench: &Bench) {
     at_most("`omp target`: start to first region done, beside libomptarget", ours, peer, 0.25);
     let cells = [format!("{our_peak} KiB"), format!("{peer_peak} KiB"), format!("{:.3}", our_peak / peer_peak)];
     row("its peak memory", cells, "≤ 0.250", our_peak / peer_peak <= 0.25);
+    headline("OpenMP: time to first region done (libomptarget)", ours, peer);
+    headline("OpenMP: peak memory (libomptarget)", our_peak, peer_peak);
     let [ours, peer] = ["ours", "peer"].map(|side| format!("OMP_TARGET_OFFLOAD=mandatory ./launch-{side}"));
     let [ours, peer] = best_of(bench, [&ours, &peer]);
     at_most("`omp target`: empty region with 4 present arrays, beside libomptarget's", ours[0], peer[0], 0.5);
@@ -134,6 +144,7 @@ fn openmp(bench: &Bench) {
         ./alternate 10 linker-wrapper {link} -- {link} -foffload-lto -nogpulib -lomptarget.devicertl"
     ));
     at_most("`omp target`: link for 4 GPU targets, beside clang-linker-wrapper", ours, peer, 1.0);
+    headline("OpenMP: link for 4 GPUs (clang-linker-wrapper)", ours, peer);
 }
 
 fn gpu(bench: &Bench) {
@@ -164,4 +175,5 @@ fn main() {
             group(&bench);
         }
     }
+    std::fs::write(unibin_tests::root().join("target/ratios.svg"), chart::svg()).unwrap();
 }

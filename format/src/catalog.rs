@@ -1,6 +1,6 @@
 //! The contents of a bundle's tables.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use sha2::{Digest as _, Sha256};
 
@@ -45,6 +45,15 @@ impl Catalog {
         let mut names: Vec<_> = self.kernels().map(|entry| entry.name.as_str()).collect();
         names.dedup();
         names
+    }
+
+    /// The images of all the variants of each kernel, by its module's label and its name.
+    pub fn images_by_kernel(&self) -> BTreeMap<(&str, &str), Vec<usize>> {
+        let mut kernels = BTreeMap::<_, Vec<_>>::new();
+        for entry in self.kernels() {
+            kernels.entry((&*self.modules[entry.module].name, &*entry.name)).or_default().extend(&entry.images);
+        }
+        kernels
     }
 
     /// What to call each module: its label, or else the first kernel that it defines.
@@ -95,6 +104,7 @@ pub enum Model {
 
 impl Model {
     /// How well a kernel tagged `variant` suits this path; lower is better.
+    #[doc(hidden)]
     pub fn preference(self, variant: Option<Self>) -> u8 {
         match variant {
             Some(model) if model == self => 0,
@@ -193,6 +203,8 @@ pub enum Codec {
 pub struct Block {
     /// How it is stored.
     pub codec: Codec,
+    /// The level that it was compressed at, or 0 if that is not known. Decoding does not need it.
+    pub level: u16,
     /// An earlier block whose decoded bytes this one's matches may refer to.
     pub prefix: Option<usize>,
     /// Where it starts, counted from the end of the tables.

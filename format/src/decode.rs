@@ -175,15 +175,16 @@ fn read_blocks(table: &Table<'_>, payload_size: u64) -> Result<Vec<Block>, Error
     for mut record in table.records() {
         let (offset, stored_size, size) = (record.u64(), record.u64(), record.u32());
         ensure(offset.checked_add(stored_size).is_some_and(|end| end <= payload_size), "a block's position")?;
-        let codec = match record.u32() {
+        let codec = match record.u16() {
             0 => Codec::None,
             1 => Codec::Zstd,
             _ => return Err(out_of_range("a block's codec")),
         };
+        let level = record.u16();
         let prefix = Some(record.u32()).filter(|&index| index != NO_PREFIX).map(|index| index as usize);
         ensure(prefix.is_none_or(|index| index < blocks.len()), "a block's prefix")?;
 
-        blocks.push(Block { codec, prefix, offset, stored_size, size });
+        blocks.push(Block { codec, level, prefix, offset, stored_size, size });
     }
     Ok(blocks)
 }

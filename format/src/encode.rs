@@ -68,7 +68,7 @@ fn records(catalog: &Catalog) -> [Vec<u8>; TABLES.len()] {
     }
     for block in &catalog.blocks {
         let prefix = block.prefix.map_or(NO_PREFIX, |index| index as u32);
-        put!(blocks, block.offset, block.stored_size, block.size, block.codec as u32, prefix);
+        put!(blocks, block.offset, block.stored_size, block.size, block.codec as u16, block.level, prefix);
     }
     for entry in &catalog.entries {
         let (kind, size, list) = match &entry.shape {

@@ -158,6 +158,12 @@ pub fn judge(image: &Image, device: &Device) -> Result<Fit, Refusal> {
     }
 }
 
+/// The oldest CUDA driver that the loader opens: the cubins of the oldest ptxas in use load on any CUDA 11 driver.
+pub const OLDEST_CUDA: CudaVersion = CudaVersion { major: 11, minor: 0 };
+
+/// The oldest major version of HIP that the loader opens.
+pub const OLDEST_HIP: u32 = 5;
+
 /// The first release of ROCm that loads an image, if older ones that the loader works with do not.
 ///
 /// The loader leaves this to the runtime, which distributions patch.

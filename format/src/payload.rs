@@ -8,9 +8,14 @@ use zstd::zstd_safe::DCtx;
 use crate::{Block, Bundle, Catalog, Codec, Error, Extent, Image, layout};
 
 impl Catalog {
-    /// Whether an extent is less than its block, which then has to be kept while the image is read.
+    /// Whether an extent is less than its block.
     pub fn is_partial(&self, extent: &Extent) -> bool {
         extent.size < self.blocks[extent.block].size
+    }
+
+    /// The one block that an image may have parts of. Images that have the same are best read one after the other.
+    pub fn shared_block(&self, image: &Image) -> Option<usize> {
+        image.extents.iter().find(|extent| self.is_partial(extent)).map(|extent| extent.block)
     }
 
     /// Bounds the work and the memory that reading images can take.
@@ -21,21 +26,21 @@ impl Catalog {
             Error::check_limit("a block with its prefixes", chain, layout::MAX_CHAIN_SIZE)?;
             chains.push(chain);
         }
-        let mut last_user = vec![usize::MAX; self.blocks.len()];
-        for (index, image) in self.images.iter().enumerate() {
-            let shared = image.extents.iter().map(|extent| match self.is_partial(extent) {
-                true if std::mem::replace(&mut last_user[extent.block], index) == index => 0,
-                true => chains[extent.block],
-                false => chains[extent.block] - u64::from(extent.size),
-            });
-            Error::check_limit("what an image shares with others", shared.sum(), layout::MAX_CHAIN_SIZE)?;
+        let mut work = 0;
+        for image in &self.images {
+            let (shared, mut prefixes) = (self.shared_block(image), 0);
+            for extent in &image.extents {
+                if !self.is_partial(extent) {
+                    prefixes += chains[extent.block] - u64::from(extent.size);
+                } else if Some(extent.block) != shared {
+                    return Err(Error::Invalid("an image has parts of two blocks".into()));
+                }
+            }
+            let others = prefixes + shared.map_or(0, |block| chains[block]);
+            Error::check_limit("what an image shares with others", others, layout::MAX_CHAIN_SIZE)?;
+            work += image.size() + prefixes;
         }
-        let (images, blocks) = (self.images.iter().map(Image::size), self.blocks.iter().map(|b| u64::from(b.size)));
-        Error::check_limit(
-            "the decoded bundle",
-            images.sum::<u64>().max(blocks.sum()),
-            layout::max_decoded_size(bundle_size),
-        )
+        Error::check_limit("the decoded bundle", work.max(chains.iter().sum()), layout::max_decoded_size(bundle_size))
     }
 }
 
@@ -57,7 +62,7 @@ impl<'a> Bundle<'a> {
 
     /// Something to read several images with.
     pub fn reader(&self) -> Reader<'a, '_> {
-        Reader { bundle: self, kept: Vec::new() }
+        Reader { bundle: self, kept: None }
     }
 
     fn decode(&self, index: usize) -> Option<Cow<'a, [u8]>> {
@@ -76,8 +81,8 @@ impl<'a> Bundle<'a> {
 /// Reads images. A block that one image after another has a part of is decoded once.
 pub struct Reader<'a, 'b> {
     bundle: &'b Bundle<'a>,
-    /// The blocks that the last image had a part of, in the order of their indices.
-    kept: Vec<(usize, Cow<'a, [u8]>)>,
+    /// The block that the last image had parts of.
+    kept: Option<(usize, Cow<'a, [u8]>)>,
 }
 
 impl Reader<'_, '_> {
@@ -89,20 +94,15 @@ impl Reader<'_, '_> {
         let (bundle, mut hash) = (self.bundle, Sha256::new());
         let damaged = |cause| Error::Damaged { target: image.target.clone(), cause };
         let decode = |block| bundle.decode(block).ok_or_else(|| damaged("it does not decompress"));
-        let first = image.extents.iter().find(|extent| bundle.catalog.is_partial(extent));
-        self.kept.retain(|(block, _)| first.is_some_and(|extent| extent.block == *block));
+        let shared = bundle.catalog.shared_block(image);
+        if shared != self.kept.as_ref().map(|kept| kept.0) {
+            self.kept = None;
+            self.kept = shared.map(|block| decode(block).map(|bytes| (block, bytes))).transpose()?;
+        }
         for extent in &image.extents {
-            let whole;
-            let block = match self.kept.binary_search_by_key(&extent.block, |kept| kept.0) {
-                Ok(place) => &self.kept[place].1,
-                Err(place) if bundle.catalog.is_partial(extent) => {
-                    self.kept.insert(place, (extent.block, decode(extent.block)?));
-                    &self.kept[place].1
-                }
-                Err(_) => {
-                    whole = decode(extent.block)?;
-                    &whole
-                }
+            let block = match &self.kept {
+                Some((block, bytes)) if *block == extent.block => Cow::Borrowed(&**bytes),
+                _ => decode(extent.block)?,
             };
             let piece = &block[extent.offset as usize..][..extent.size as usize];
             hash.update(piece);

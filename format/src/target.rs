@@ -72,6 +72,11 @@ impl Target {
         }
     }
 
+    /// Its architecture and its kind, for a message.
+    pub fn label(&self) -> String {
+        format!("{} {}", Printable(&self.architecture()), self.kind())
+    }
+
     /// `cubin`, `ptx`, `hsaco`, `host`, `object`, `bitcode` or `unknown`.
     pub fn kind(&self) -> &'static str {
         match self {

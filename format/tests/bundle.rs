@@ -15,7 +15,7 @@ fn sample() -> (Catalog, Vec<u8>, [Vec<u8>; 3]) {
     context.compress2(&mut compressed, &second).unwrap();
     assert!(compressed.len() < 50, "the prefix is used");
 
-    let contents = [first.clone(), second.clone(), [&second[150..], &first[..10]].concat()];
+    let contents = [first.clone(), second.clone(), [&second[150..], &first, &second[..10]].concat()];
     let extent = |block, offset, size| Extent { block, offset, size };
     let image = |index: usize, target, extents| {
         let sha256 = digest(&contents[index]);
@@ -30,7 +30,7 @@ fn sample() -> (Catalog, Vec<u8>, [Vec<u8>; 3]) {
             image(
                 2,
                 Target::Unknown { kind: 77, architecture: "new".into() },
-                vec![extent(1, 150, 8), extent(0, 0, 10)],
+                vec![extent(1, 150, 8), extent(0, 0, 200), extent(1, 0, 10)],
             ),
         ],
         entries: vec![
@@ -38,8 +38,15 @@ fn sample() -> (Catalog, Vec<u8>, [Vec<u8>; 3]) {
             entry("k", Shape::Kernel(Parameter::lay_out([(4, 4), (8, 8)]).unwrap())),
         ],
         blocks: vec![
-            Block { codec: Codec::None, prefix: None, offset: 0, stored_size: 200, size: 200 },
-            Block { codec: Codec::Zstd, prefix: Some(0), offset: 200, stored_size: compressed.len() as u64, size: 158 },
+            Block { codec: Codec::None, level: 0, prefix: None, offset: 0, stored_size: 200, size: 200 },
+            Block {
+                codec: Codec::Zstd,
+                level: 3,
+                prefix: Some(0),
+                offset: 200,
+                stored_size: compressed.len() as u64,
+                size: 158,
+            },
         ],
     };
     let bytes = [encode_tables(&catalog).unwrap(), contents[0].clone(), compressed].concat();
@@ -104,8 +111,8 @@ fn wrong_tables_with_a_right_checksum_never_give_wrong_bytes() {
 #[test]
 fn tables_that_ask_for_too_much_work_are_refused() {
     let (mut catalog, ..) = sample();
-    let large = Block { codec: Codec::Zstd, prefix: None, offset: 0, stored_size: 1, size: 40 << 20 };
-    catalog.blocks.extend([large, large]);
+    let large = Block { codec: Codec::Zstd, level: 3, prefix: None, offset: 0, stored_size: 1, size: 40 << 20 };
+    catalog.blocks.extend([large, large, Block { prefix: Some(3), size: 1, ..large }]);
     let with = |extents: Vec<Extent>, copies: usize| {
         let mut catalog = catalog.clone();
         catalog.images.extend(vec![Image { extents, ..catalog.images[0].clone() }; copies]);
@@ -113,7 +120,10 @@ fn tables_that_ask_for_too_much_work_are_refused() {
     };
     let [one, other] = [2, 3].map(|block| Extent { block, offset: 0, size: 1 });
     assert_eq!(with(vec![one, one], 1), Ok(()));
-    assert!(with(vec![one, other], 1).unwrap_err().starts_with("what an image shares with others"));
+    assert!(with(vec![one, other], 1).unwrap_err().ends_with("an image has parts of two blocks"));
+    let prefixed = Extent { block: 4, offset: 0, size: 1 };
+    assert!(with(vec![one, prefixed], 1).unwrap_err().starts_with("what an image shares with others"));
+    assert!(with(vec![prefixed], 300).unwrap_err().starts_with("the decoded bundle"));
     assert!(with(vec![Extent { size: large.size, ..one }; 100], 3).unwrap_err().starts_with("the decoded bundle"));
 }
 

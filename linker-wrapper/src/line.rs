@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use unibin_packager::compress::Effort;
 use unibin_packager::files::{self, Scratch};
-use unibin_packager::{Error, input};
+use unibin_packager::{Error, input, tools};
 
 use crate::openmp::driver::{self, Offload};
 use crate::{program, response};
@@ -69,8 +69,7 @@ pub struct Additions<'a> {
 
 impl Line {
     pub fn parse(own_name: &OsStr, mut given: Vec<OsString>) -> Result<Self, Error> {
-        let (mut own_flags, mut named) =
-            (Vec::new(), std::env::var_os("UNIBIN_LINKER").filter(|name| !name.is_empty()));
+        let (mut own_flags, mut named) = (Vec::new(), tools::variable("UNIBIN_LINKER"));
         let mut take_own_flags = |words: &mut Vec<OsString>| {
             let before = words.len();
             // `--compress` is not a flag of any linker's, and clang gives it to its wrapper with no value.

@@ -84,9 +84,9 @@ impl<'a> DeviceLink<'a> {
                 let warnings = self.warnings.iter().cloned().chain(report::warnings(&catalog));
                 warnings
                     .for_each(|warning| linked.stderr.extend(format!("linker-wrapper: warning: {warning}\n").bytes()));
-                linked
-                    .stdout
-                    .extend(self.line.wants_report().then(|| report::report(&catalog)).unwrap_or_default().bytes());
+                linked.stdout.extend(
+                    self.line.wants_report().then(|| report::report(&catalog)).into_iter().flat_map(String::into_bytes),
+                );
             }
         }
         if !linked.status.success() {

@@ -1,10 +1,9 @@
 //! Which program does the real link.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use unibin_packager::{Error, ErrorKind};
+use unibin_packager::{Error, ErrorKind, tools};
 
 use crate::openmp::driver::STOCK_NAME;
 
@@ -19,11 +18,7 @@ pub fn is_linker(program: &OsStr) -> bool {
 
 /// The linker that a compiler driver would have found under `name`, had we not stood in its place.
 pub fn real_linker(name: &OsStr) -> Result<OsString, Error> {
-    let folders = ["COMPILER_PATH", "PATH"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .flat_map(|list| Vec::from_iter(env::split_paths(&list)));
-    let folders: Vec<PathBuf> = folders.collect();
+    let folders = ["COMPILER_PATH", "PATH"].map(tools::path_list).concat();
     // Debian's lld has only a numbered name, except in clang's own folder.
     let numbered = (14..40).rev().map(|version| format!("{}-{version}", name.display()).into());
     let is_another = |path: &PathBuf| {

@@ -5,21 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use unibin_format::{Catalog, Target};
 use unibin_packager::table;
 
-/// Each kernel's images, over all of its variants.
-fn images_by_kernel(catalog: &Catalog) -> BTreeMap<&str, Vec<usize>> {
-    let mut kernels = BTreeMap::<_, Vec<_>>::new();
-    for entry in catalog.kernels() {
-        kernels.entry(entry.name.as_str()).or_default().extend(&entry.images);
-    }
-    kernels
-}
-
 /// A warning for each set of kernels that lack targets which others have.
 pub fn warnings(catalog: &Catalog) -> Vec<String> {
-    let kernels = images_by_kernel(catalog);
+    let kernels = catalog.images_by_kernel();
     let all: BTreeSet<&Target> = kernels.values().flatten().map(|&image| &catalog.images[image].target).collect();
     let mut lacking = BTreeMap::<Vec<&Target>, Vec<&str>>::new();
-    for (name, images) in &kernels {
+    for ((_, name), images) in &kernels {
         let missing =
             all.iter().copied().filter(|&target| images.iter().all(|&image| catalog.images[image].target != *target));
         lacking.entry(missing.collect()).or_default().push(name);
@@ -38,7 +29,7 @@ pub fn warnings(catalog: &Catalog) -> Vec<String> {
 /// The table that `--unibin-report` prints. The sizes are those of whole images, which a module's kernels share.
 pub fn report(catalog: &Catalog) -> String {
     let stored = &catalog.stored_sizes();
-    let rows = images_by_kernel(catalog).into_iter().flat_map(|(name, images)| {
+    let rows = catalog.images_by_kernel().into_iter().flat_map(|((_, name), images)| {
         images.into_iter().map(move |index| {
             let image = &catalog.images[index];
             [

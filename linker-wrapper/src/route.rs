@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use unibin_packager::files::{Old, Provisional, Scratch};
-use unibin_packager::{Error, interrupt};
+use unibin_packager::{Error, interrupt, tools};
 
 use crate::capture::{self, Captured};
 use crate::line::Line;
@@ -16,7 +16,7 @@ use crate::openmp::driver::STOCK_NAME;
 use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
-    let (has_images, is_nested) = (line.images().next().is_some(), std::env::var_os(capture::NESTED).is_some());
+    let (has_images, is_nested) = (line.images().next().is_some(), tools::variable(capture::NESTED).is_some());
     let offloading = line.for_offloading().filter(|_| !is_nested);
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();

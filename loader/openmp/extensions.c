@@ -7,11 +7,12 @@
 
 void *omp_target_alloc(size_t size, int device);
 void omp_target_free(void *memory, int device);
-int omp_target_is_accessible(const void *host, size_t size, int device);
 
 /* Memory that both the host and the device can reach. */
 static void *reachable(const char *routine, size_t size, int device) {
-    if (omp_target_is_accessible(NULL, 0, device)) return omp_target_alloc(size, device);
+    unibin_device_info info;
+    unibin_llvm_require(unibin_get_device_info(device, &info));
+    if (info.type == UNIBIN_TYPE_HOST || info.type == UNIBIN_TYPE_CPU) return omp_target_alloc(size, device);
     fflush(NULL);
     fprintf(stderr, "unibin: error: %s is not supported on device %d\nhelp: map the data instead\n", routine, device);
     _exit(EXIT_FAILURE);

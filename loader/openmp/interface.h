@@ -46,6 +46,7 @@ unibin_status unibin_llvm_data(const struct unibin_llvm_site *site, int construc
                                const struct unibin_llvm_clauses *clauses);
 unibin_status unibin_llvm_push_component(void *list, const struct unibin_llvm_component *component);
 unibin_status unibin_llvm_count_components(const void *list, int64_t *count);
+unibin_status unibin_llvm_shares_memory(int device, int *shares);
 
 /* ---- libomp's side ---- */
 

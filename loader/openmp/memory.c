@@ -32,10 +32,10 @@ void *omp_get_mapped_ptr(const void *host, int device) {
 int omp_target_is_present(const void *host, int device) { return omp_get_mapped_ptr(host, device) != NULL; }
 
 int omp_target_is_accessible(const void *host, size_t size, int device) {
-    unibin_device_info info;
+    int shares = 0;
     (void)host, (void)size;
-    return !unibin_get_device_info(on(device), &info) &&
-           (info.type == UNIBIN_TYPE_HOST || info.type == UNIBIN_TYPE_CPU);
+    unibin_llvm_shares_memory(on(device), &shares);
+    return shares;
 }
 
 int omp_target_associate_ptr(const void *host, const void *memory, size_t size, size_t offset, int device) {

@@ -29,14 +29,15 @@ pub enum Packager {
     List(List),
     /// Say what will run on each device. The exit status is 1 unless every kernel runs on every one
     Check {
-        /// The file to read
-        file: PathBuf,
+        /// A program, say, and its libraries. Of several files, those with no device code are passed over
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
         /// Such as sm_86, gfx90a:xnack-, "RTX 4090", A100@12.2, host, or a file from `packager devices --json`
         /// [default: this machine]
-        #[arg(short, long, value_name = "DEVICE", alias = "devices")]
+        #[arg(short, long, value_name = "DEVICE")]
         device: Vec<String>,
         /// The CUDA version (12.2), NVIDIA driver (535) or ROCm version (6.2) of devices that have no @VERSION
-        #[arg(long, value_name = "VERSION")]
+        #[arg(long, value_name = "VERSION", requires = "device")]
         driver: Option<String>,
         /// Print JSON
         #[arg(long)]
@@ -52,7 +53,7 @@ pub enum Packager {
         /// The file to write, which may be the same
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
-        /// How hard to compress. Without it, only what was stored with a dropped image is compressed again
+        /// How hard to compress. Without it, what was stored with a dropped image is compressed as hard as before
         #[arg(long, value_name = "EFFORT", ignore_case = true)]
         compress: Option<Effort>,
     },

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unibin_format::matching::{Device, Fit};
+use unibin_format::matching::{Device, Fit, Refusal};
 use unibin_format::{Convention, Image, Target};
 
 use crate::foreign::Format;
@@ -76,7 +76,8 @@ pub fn outcomes<'a>(kernels: &[Kernel<'a>], device: &Named) -> BTreeMap<Outcome,
 
 impl Kernel<'_> {
     fn on(&self, named: &Named) -> Outcome {
-        let best = named.best(self.images.iter().copied().enumerate());
+        let outdated = named.outdated().filter(|_| self.format.is_none());
+        let best = named.best(self.images.iter().copied().enumerate()).filter(|_| outdated.is_none());
         let is_cpu = matches!(named.device, Device::Cpu(_));
         // clang puts a version of each target region in the program itself.
         let is_region = self.images.iter().any(|image| image.convention == Convention::OpenMp);
@@ -89,14 +90,18 @@ impl Kernel<'_> {
             }
             None => Verdict::Never,
         };
-        let refusals = self.images.iter().filter_map(|image| Some((image.target.clone(), named.judge(image).err()?)));
+        let reason = |image| named.judge(image).err().or_else(|| outdated.clone().map(Some));
+        let refusals = self.images.iter().filter_map(|image| Some((image.target.clone(), reason(image)?)));
         let (own_kind, others): (Vec<_>, Vec<_>) = refusals.partition(|(_, why)| why.is_some());
         let shown = if own_kind.is_empty() && !verdict.passes() { others } else { own_kind };
-        let with_reason = |(target, why): (_, Option<_>)| {
-            (target, why.unwrap_or_else(|| "built for another kind of device".to_owned()))
-        };
+        let with_reason =
+            |(target, why): (_, Option<_>)| (target, why.unwrap_or_else(|| Refusal::OtherKind.to_string()));
         let refused: BTreeSet<_> = shown.into_iter().map(with_reason).collect();
-        let fix = (verdict != Verdict::Native).then(|| self.fix(&named.device, is_region, &refused)).flatten();
+        let fix = match verdict {
+            Verdict::Native => None,
+            _ if outdated.is_some() => Some("update the driver".to_owned()),
+            _ => self.fix(&named.device, is_region, &refused),
+        };
         Outcome { verdict, chosen: best.map(|(index, _)| self.images[index].target.clone()), refused, fix }
     }
 

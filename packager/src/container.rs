@@ -91,8 +91,7 @@ impl Container {
 pub fn batches(catalog: &Catalog, wanted: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut batches = BTreeMap::<_, Vec<_>>::new();
     for index in wanted {
-        let shared = catalog.images[index].extents.iter().find(|extent| catalog.is_partial(extent));
-        batches.entry(shared.map(|extent| extent.block).ok_or(index)).or_default().push(index);
+        batches.entry(catalog.shared_block(&catalog.images[index]).ok_or(index)).or_default().push(index);
     }
     batches.into_values().collect()
 }

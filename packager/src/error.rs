@@ -78,24 +78,28 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<unibin_format::Error> for Error {
     fn from(error: unibin_format::Error) -> Self {
         Self::input(&error).help(error.help())
     }
 }
 
+#[doc(hidden)]
 impl From<unibin_format::ParseError> for Error {
     fn from(error: unibin_format::ParseError) -> Self {
         Self::input(error)
     }
 }
 
+#[doc(hidden)]
 impl From<object::Error> for Error {
     fn from(error: object::Error) -> Self {
         damaged(error)
     }
 }
 
+#[doc(hidden)]
 impl From<goblin::error::Error> for Error {
     fn from(error: goblin::error::Error) -> Self {
         damaged(error)

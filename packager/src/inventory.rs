@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
-use unibin_format::{Bundle, Catalog, Convention, Digest, Entry, Image, Module, Suffix, Target};
+use unibin_format::{Bundle, Catalog, Convention, Digest, Entry, Image, Module, Suffix, Target, layout};
 
 use crate::Error;
 use crate::compress::with_bounded_threads;
 use crate::container::{self, Container, Found};
 use crate::files::{self, Mmap, Scratch};
-use crate::foreign::{self, Format};
+use crate::foreign::{self, Budget, Format};
 use crate::image::{self, Binding, Description};
 use crate::input::Labels;
 use crate::merge::Contents;
@@ -40,29 +40,42 @@ enum Store<'a> {
 impl<'a> Inventory<'a> {
     /// Those of a file, which may have none.
     pub fn all(container: &'a Container) -> Result<Vec<Self>, Error> {
-        let mut all = Vec::new();
-        for (origin, bytes) in container.parts() {
-            all.extend(Self::within(origin, bytes).map_err(|error| error.within(origin))?);
+        Self::of_parts(container.parts().collect())
+    }
+
+    /// Those of the named `parts` of one file, which share its limits.
+    pub fn of_parts(parts: Vec<(&'a str, &'a [u8])>) -> Result<Vec<Self>, Error> {
+        let file_size = parts.iter().map(|part| part.1.len() as u64).sum();
+        let (mut all, mut budget, mut decoded) = (Vec::new(), Budget::new(file_size), 0);
+        for (origin, bytes) in parts {
+            let first = all.len();
+            let bundles = container::bundles_in(bytes).map_err(|error| error.within(origin))?;
+            all.extend(bundles.into_iter().map(|bundle| Self::of_bundle(&Found { origin, bundle })));
+            decoded += all[first..].iter().flat_map(|own| &own.sizes).map(|sizes| sizes[0]).sum::<u64>();
+            let limit = layout::max_decoded_size(file_size);
+            if decoded > limit {
+                return Err(Error::from(unibin_format::Error::Limit {
+                    what: "the decoded file",
+                    actual: decoded,
+                    limit,
+                })
+                .within(origin));
+            }
+            match foreign::modules_in(bytes, &mut budget) {
+                Ok((modules, size)) => {
+                    all.extend((!modules.is_empty()).then(|| Self::of_modules(origin, modules, size)))
+                }
+                // A program that is cut short after its bundle has lost its sections, and still runs.
+                Err(_) if all.len() > first && object::File::parse(bytes).is_err() => {}
+                Err(error) => return Err(error.within(origin)),
+            }
         }
         Ok(all)
     }
 
-    /// Those in `bytes`, which are not an archive.
-    pub fn within(origin: &'a str, bytes: &'a [u8]) -> Result<Vec<Self>, Error> {
-        let own = container::bundles_in(bytes)?.into_iter().map(|bundle| Self::of_bundle(&Found { origin, bundle }));
-        let (modules, size) = foreign::modules_in(bytes)?;
-        Ok(own.chain((!modules.is_empty()).then(|| Self::of_modules(origin, modules, size))).collect())
-    }
-
     /// Those of a file; having none is an error.
     pub fn required(container: &'a Container) -> Result<Vec<Self>, Error> {
-        Some(Self::all(container)?).filter(|all| !all.is_empty()).ok_or_else(|| {
-            let help = match container.bytes().map(loose_target) {
-                Some(Ok(Some(target))) => format!("it is a loose {target} image: `packager pack` makes a bundle of it"),
-                _ => "give a file that `packager`, nvcc, hipcc or clang has put device code in".into(),
-            };
-            Error::input("there is no unibin bundle and no fat binary in this file").within(container.name()).help(help)
-        })
+        Some(Self::all(container)?).filter(|all| !all.is_empty()).ok_or_else(|| nothing_in(container))
     }
 
     /// That of a bundle.
@@ -202,6 +215,15 @@ impl<'a> Inventory<'a> {
         let batches = container::batches(&bundle.catalog, wanted.iter().copied());
         with_bounded_threads(|| batches.into_par_iter().map(copy_batch).collect::<Vec<_>>()).into_iter().collect()
     }
+}
+
+/// The error for a file with no inventory.
+pub fn nothing_in(container: &Container) -> Error {
+    let help = match container.bytes().map(loose_target) {
+        Some(Ok(Some(target))) => format!("it is a loose {target} image: `packager pack` makes a bundle of it"),
+        _ => "give a file that `packager`, nvcc, hipcc or clang has put device code in".into(),
+    };
+    Error::input("there is no unibin bundle and no fat binary in this file").within(container.name()).help(help)
 }
 
 /// What `bytes` were built for, if they are one image.

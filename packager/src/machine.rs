@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Deserialize;
-use unibin_format::matching::{self, Device, Fit};
+use unibin_format::matching::{self, Device, Fit, OLDEST_CUDA, OLDEST_HIP};
 use unibin_format::{CpuLevel, CudaVersion, Image, Printable, Sm, Target};
 
 use crate::{Error, files, products};
@@ -34,10 +34,24 @@ impl Named {
         }
     }
 
+    /// Why the loader would not open its driver at all.
+    pub fn outdated(&self) -> Option<String> {
+        let needs = match (&self.device, self.rocm) {
+            (Device::Nvidia { driver: Some(has), .. }, _) if *has < OLDEST_CUDA => format!("CUDA {OLDEST_CUDA}"),
+            (_, Some((has, _))) if has < OLDEST_HIP => format!("ROCm {OLDEST_HIP}.0"),
+            _ => return None,
+        };
+        Some(format!("the loader needs a driver for {needs} or newer"))
+    }
+
     /// Of these `images`, the one that the loader would try first.
     pub fn best<'a>(&self, images: impl IntoIterator<Item = (usize, &'a Image)>) -> Option<(usize, Fit)> {
         let suitable = images.into_iter().filter(|(_, image)| self.judge(image).is_ok());
         matching::rank(suitable, &self.device).candidates.into_iter().next()
+    }
+
+    fn has_driver(&self) -> bool {
+        self.rocm.is_some() || matches!(self.device, Device::Nvidia { driver: Some(_), .. })
     }
 
     fn new(product: &str, architecture: &str, version: Option<(u32, u32)>) -> Option<Self> {
@@ -89,25 +103,33 @@ fn required_version(text: &str) -> Result<(u32, u32), Error> {
     })
 }
 
-/// The devices in comma-separated `lists`. `driver` is for those that name none.
+/// The items of comma-separated `lists`. A file's name may have commas of its own.
+pub fn words(lists: &[String]) -> impl Iterator<Item = &str> {
+    let words = lists.iter().flat_map(|list| list.split(if Path::new(list).is_file() { &[][..] } else { &[',', ';'] }));
+    words.filter(|word| !word.trim().is_empty())
+}
+
+/// The devices in `lists`. `driver` is for those that name none.
 pub fn named(lists: &[String], driver: Option<&str>) -> Result<Vec<Named>, Error> {
-    let (mut devices, driver) = (Vec::new(), driver.map(required_version).transpose()?);
-    for list in lists {
-        if let Some(Ok(one)) = (!list.contains([',', ';'])).then(|| parse(list, driver)) {
-            devices.push(one);
-        } else if Path::new(list).is_file() || files::has_extension(list.as_ref(), "json") {
-            devices.extend(from_json(&files::map(list.as_ref())?).map_err(|error| error.within(list))?);
-        } else {
-            for word in list.split([',', ';']).filter(|word| !word.trim().is_empty()) {
-                devices.push(parse(word, driver)?);
+    let (mut devices, version) = (Vec::new(), driver.map(required_version).transpose()?);
+    for word in words(lists) {
+        devices.extend(match parse(word, version) {
+            Err(_) if Path::new(word).is_file() || files::has_extension(word.as_ref(), "json") => {
+                from_json(&files::map(word.as_ref())?, version).map_err(|error| error.within(word))?
             }
-        }
+            one => vec![one?],
+        });
     }
-    if devices.is_empty() {
-        Err(Error::input("no device is named").help("give one such as sm_80 or A100"))
-    } else {
-        Ok(devices)
+    match driver.filter(|_| !devices.iter().any(Named::has_driver)) {
+        _ if devices.is_empty() => Err(Error::input("no device is named").help("give one such as sm_80 or A100")),
+        Some(version) => Err(wrong_driver(version, "any of these devices")),
+        None => Ok(devices),
     }
+}
+
+fn wrong_driver(version: &str, name: &str) -> Error {
+    Error::input(format!("`{version}` is not a version of the driver for {name}"))
+        .help("NVIDIA's are such as 12.2 or 535.104, and AMD's such as 6.2")
 }
 
 /// `DEVICE` or `DEVICE@VERSION`.
@@ -120,10 +142,11 @@ pub fn parse(word: &str, driver: Option<(u32, u32)>) -> Result<Named, Error> {
         Named::new(product, &format!("{}{features}", products::architecture(product).filter(|_| is_one)?), driver)
     };
     let architecture = if name.eq_ignore_ascii_case("host") { CpuLevel::BASELINE.to_string() } else { name.to_owned() };
-    Named::new("", &architecture, driver).or_else(by_product).ok_or_else(|| {
+    let named = Named::new("", &architecture, driver).or_else(by_product).ok_or_else(|| {
         Error::input(format!("`{name}` is not a device that is known"))
             .help("give its architecture, such as sm_86 or gfx90a:xnack-; `packager devices` shows it on a machine that has one")
-    })
+    })?;
+    own.filter(|_| !named.has_driver()).map_or(Ok(named), |version| Err(wrong_driver(version, name)))
 }
 
 #[derive(Deserialize)]
@@ -140,8 +163,8 @@ struct Listed {
     driver: String,
 }
 
-/// The devices in what `packager devices --json` has printed.
-pub fn from_json(bytes: &[u8]) -> Result<Vec<Named>, Error> {
+/// The devices in what `packager devices --json` has printed. `driver` is for those that name none.
+pub fn from_json(bytes: &[u8], driver: Option<(u32, u32)>) -> Result<Vec<Named>, Error> {
     let refused = |why: &dyn fmt::Display| {
         Error::input(format!("this is not a list of devices: {why}"))
             .help("give the output of `packager devices --json`, in UTF-8")
@@ -151,22 +174,22 @@ pub fn from_json(bytes: &[u8]) -> Result<Vec<Named>, Error> {
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let listing: Listing = serde_json::from_slice(text).map_err(|error| refused(&error))?;
-    of_listing(listing.devices).map_err(|why| refused(&why))
+    of_listing(listing.devices, driver).map_err(|why| refused(&why))
 }
 
 /// This machine's devices.
 pub fn this() -> Result<Vec<Named>, Error> {
     let found = || unibin::Result::<_>::Ok([unibin::Device::present()?, vec![unibin::Device::HOST.info()?]].concat());
     let listed = |info: unibin::DeviceInfo| Listed { name: info.name, target: info.architecture, driver: info.driver };
-    of_listing(found().map_err(Error::input)?.into_iter().map(listed).collect()).map_err(Error::input)
+    of_listing(found().map_err(Error::input)?.into_iter().map(listed).collect(), None).map_err(Error::input)
 }
 
 /// A machine's different GPUs; if it has none, its CPU.
-fn of_listing(listed: Vec<Listed>) -> Result<Vec<Named>, String> {
+fn of_listing(listed: Vec<Listed>, fallback: Option<(u32, u32)>) -> Result<Vec<Named>, String> {
     let mut devices = Vec::new();
     for Listed { name, target, driver } in listed {
-        let device =
-            Named::new(&name, &target, version(&driver)).ok_or_else(|| format!("`{target}` is not an architecture"))?;
+        let device = Named::new(&name, &target, version(&driver).or(fallback))
+            .ok_or_else(|| format!("`{target}` is not an architecture"))?;
         devices.extend((!devices.contains(&device)).then_some(device));
     }
     let (cpus, gpus): (Vec<_>, Vec<_>) = devices.into_iter().partition(|named| matches!(named.device, Device::Cpu(_)));

@@ -24,7 +24,7 @@ const PRODUCTS: &[(&str, &str)] = &[
     ("sm_86", "RTXA5000 RTXA5500 RTXA6000 A2000 A4000 A4500 A5000 A6000"),
     ("sm_87", "JETSONORIN JETSONAGXORIN ORIN"),
     ("sm_89", "L4 L20 L40 L40S RTX4050 RTX4060 RTX4070 RTX4080 RTX4090 RTX2000ADA RTX4000ADA RTX4000SFFADA RTX4500ADA"),
-    ("sm_89", "RTX5000ADA RTX5880ADA RTX6000ADA"),
+    ("sm_89", "RTX3500ADA RTX5000ADA RTX5880ADA RTX6000ADA"),
     ("sm_90", "H20 H100 H200 H800 GH200"),
     ("sm_100", "B100 B200 GB200"),
     ("sm_103", "B300 GB300"),
@@ -51,18 +51,34 @@ const PRODUCTS: &[(&str, &str)] = &[
 
 const BRANDS: [&str; 7] = ["NVIDIA", "GEFORCE", "TESLA", "QUADRO", "AMD", "INSTINCT", "RADEON"];
 /// What makers add to a name without changing the architecture.
-const VARIANTS: [&str; 7] = ["", "TI", "SUPER", "TISUPER", "XT", "XTX", "GRE"];
+const VARIANTS: [&str; 8] = ["", "TI", "SUPER", "TISUPER", "NVL", "XT", "XTX", "GRE"];
 
-/// The architecture of a product such as `NVIDIA A100-SXM4-80GB` or `rtx4090`: that of its longest start that is known.
+/// What may follow it: form factors, and words that say nothing.
+const TRIMMINGS: &str =
+    "D NVL PCIE OAM GPU GRAPHICS LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION WORKSTATION SERVER TENSOR CORE";
+
+fn look_up(name: &str) -> Option<&'static str> {
+    let is_it = |product: &str| name.strip_prefix(product).is_some_and(|rest| VARIANTS.contains(&rest));
+    PRODUCTS.iter().find(|(_, products)| products.split(' ').any(is_it)).map(|(architecture, _)| *architecture)
+}
+
+/// The architecture of a product such as `NVIDIA A100-SXM4-80GB` or `rtx4090`. No word that could change it is passed over.
 pub(crate) fn architecture(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_uppercase();
     let words =
         name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty() && !BRANDS.contains(word));
-    let words: Vec<_> = words.take(8).collect();
-    (1..=words.len()).rev().map(|count| words[..count].concat()).find_map(|start| {
-        let is_it = |product| start.strip_prefix(product).is_some_and(|rest| VARIANTS.contains(&rest));
-        PRODUCTS.iter().find(|(_, products)| products.split(' ').any(is_it)).map(|(architecture, _)| *architecture)
-    })
+    let words: Vec<_> = words.collect();
+    let (count, found) =
+        (1..=words.len().min(8)).rev().find_map(|count| Some((count, look_up(&words[..count].concat())?)))?;
+    let is_harmless = |word: &&str| {
+        TRIMMINGS.split(' ').any(|known| known == *word)
+            || word.starts_with("SXM")
+            || word.starts_with("HBM")
+            || word.ends_with("GB")
+            || *word == "BLACKWELL" && found == "sm_120"
+            || look_up(word) == Some(found)
+    };
+    words[count..].iter().all(is_harmless).then_some(found)
 }
 
 #[test]
@@ -78,6 +94,10 @@ fn names_are_found_however_they_are_written() {
         ("AMD Instinct MI250X / MI250", Some("gfx90a")),
         ("Radeon RX 7900 XTX", Some("gfx1100")),
         ("A1000", None),
+        ("A100 H100", None),
+        ("A100 470", None),
+        ("RTX 6000 Blackwell", None),
+        ("RTX PRO 6000 Blackwell Server Edition", Some("sm_120")),
         ("NVIDIA", None),
     ] {
         assert_eq!(architecture(name), expected, "{name}");

@@ -53,13 +53,8 @@ pub fn prune(file: &Path, lists: &[String], output: &Path, effort: Option<Effort
     let scratch = Scratch::beside(output)?;
     let own: Vec<_> = bundles.iter().map(Inventory::of_bundle).collect();
     let (spool, bundle) = (inventory::spool(&own, &pruned.catalog, &scratch)?, scratch.join("pruned"));
-    let (loose, before) = (spool.images().collect(), bundles.iter().map(|found| found.bundle.size).sum::<u64>());
-    let attempt = |effort| compress::complete(&pruned, &loose, effort, &scratch, |all| pack::write(all, None, &bundle));
-    attempt(effort.unwrap_or_default())?;
-    // It has grown only if it was compressed harder before.
-    if effort.is_none() && files::map(&bundle)?.len() as u64 > before {
-        attempt(Effort::Max)?;
-    }
+    let effort = effort.unwrap_or(Effort::of(&whole.catalog.blocks));
+    compress::complete(&pruned, &spool.images().collect(), effort, &scratch, |all| pack::write(all, None, &bundle))?;
 
     let draft = scratch.join("draft");
     let written = match program {
@@ -90,13 +85,9 @@ fn is_packed_object(bytes: &[u8]) -> Result<bool, Error> {
 /// The images to keep, and warnings of what the devices cannot run.
 fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<String>), Error> {
     let (mut kept, mut devices, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for word in lists
-        .iter()
-        .flat_map(|list| if Path::new(list).is_file() { vec![&**list] } else { list.split([',', ';']).collect() })
-    {
+    for word in machine::words(lists) {
         let of_kind = |index: &usize| catalog.images[*index].target.kind().eq_ignore_ascii_case(word.trim());
         match word.trim().to_ascii_lowercase().as_str() {
-            "" => {}
             "host" | "ptx" => kept.extend((0..catalog.images.len()).filter(of_kind)),
             lower if lower.starts_with("compute_") => {
                 let target: Target = lower.parse()?;
@@ -117,11 +108,10 @@ fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<S
         let needs = catalog.entries.iter().map(|entry| &entry.images).chain(&modules);
         kept.extend(needs.flat_map(|images| best(device, images)));
         let mut lacking = Vec::new();
-        for name in catalog.kernel_names() {
-            let images: Vec<_> = catalog.entries_named(name).iter().flat_map(|entry| &entry.images).copied().collect();
-            if best(device, &images).is_empty() {
+        for (&(_, name), images) in &catalog.images_by_kernel() {
+            if best(device, images).is_empty() {
                 kept.extend(
-                    images.into_iter().filter(|&index| matches!(catalog.images[index].target, Target::Host(_))),
+                    images.iter().copied().filter(|&index| matches!(catalog.images[index].target, Target::Host(_))),
                 );
                 lacking.push(name);
             }

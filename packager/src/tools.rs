@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,6 +10,16 @@ use rayon::prelude::*;
 use unibin_format::{Sm, Target, x86};
 
 use crate::{Error, ErrorKind, files::Scratch, interrupt};
+
+/// An environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The paths in a variable that is like `PATH`.
+pub fn path_list(name: &str) -> Vec<PathBuf> {
+    variable(name).map(|list| env::split_paths(&list).collect()).unwrap_or_default()
+}
 
 /// The first clang with the `nvptx_kernel` attribute and generic AMD targets.
 const OLDEST_CLANG: u32 = 19;
@@ -83,9 +94,8 @@ impl Tools {
     /// LLVM's OpenMP device library for a target such as `nvptx-sm_80`.
     pub fn openmp_library(&self, target: &str) -> Result<PathBuf, Error> {
         let (name, root) = (format!("libomptarget-{target}.bc"), self.installation().0);
-        let named = env::var_os("LIBRARY_PATH").unwrap_or_default();
-        let folders =
-            [root.join("lib"), root.join("lib").join(x86::LLVM_TRIPLE)].into_iter().chain(env::split_paths(&named));
+        let named = path_list("LIBRARY_PATH");
+        let folders = [root.join("lib"), root.join("lib").join(x86::LLVM_TRIPLE)].into_iter().chain(named);
         folders.map(|folder| folder.join(&name)).find(|path| path.is_file()).ok_or_else(|| {
             missing(
                 format!("LLVM's OpenMP device library {name} is not in {}", root.join("lib").display()),
@@ -130,7 +140,7 @@ impl Tools {
     /// The bitcode of the vendor's maths library for `target`.
     pub fn math_library(&self, target: &Target) -> Result<PathBuf, Error> {
         if let Target::Amd(_) = target {
-            let roots = env::var_os("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()]);
+            let roots = variable("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()]);
             let distribution =
                 ["/usr/lib/*/amdgcn/bitcode/ocml.bc", "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode/ocml.bc"];
             let paths = distribution.iter().flat_map(|pattern| matching(Path::new(""), pattern));
@@ -191,7 +201,7 @@ fn install_ptxas(sm: u32) -> String {
 
 /// The newest clang that has its lld, which AMD targets need; failing that, the newest.
 pub fn find_clang() -> Result<PathBuf, Error> {
-    if let Some(named) = env::var_os("UNIBIN_CLANG").filter(|name| !name.is_empty()) {
+    if let Some(named) = variable("UNIBIN_CLANG") {
         let cause =
             |_| missing(format!("UNIBIN_CLANG names {}, which is not a program", named.display()), INSTALL_CLANG);
         return which::which(&named).map_err(cause);
@@ -220,14 +230,14 @@ fn find_assemblers(wanted: &[Sm], toolkit: Option<&Path>) -> Vec<Ptxas> {
 }
 
 fn named_assemblers() -> Option<Vec<PathBuf>> {
-    env::var_os("UNIBIN_PTXAS").filter(|list| !list.is_empty()).map(|list| env::split_paths(&list).collect())
+    Some(path_list("UNIBIN_PTXAS")).filter(|list| !list.is_empty())
 }
 
 /// Those in `UNIBIN_PTXAS`; or else those on `PATH`, in CUDA toolkits and in our data folder.
 fn usual_assemblers() -> Vec<PathBuf> {
     named_assemblers().unwrap_or_else(|| {
         let mut paths: Vec<_> = which::which_all("ptxas").into_iter().flatten().collect();
-        for root in ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os) {
+        for root in ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable) {
             paths.extend(matching(Path::new(&root), "bin/ptxas"));
         }
         paths.extend(matching(Path::new("/usr/local"), "cuda*/bin/ptxas"));

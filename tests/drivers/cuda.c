@@ -141,6 +141,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
                         ?: (sim_log("context device=%d", device), retained[device] = true,
                             *context = (CUcontext)&retained[device], 0));
 }
+CUresult cuCtxSetLimit(CUlimit which, size_t size) { return SIM_CALL((sim_log("limit %d=%zu", which, size), 0)); }
 CUresult cuCtxPushCurrent(CUcontext context) { return SIM_CALL(push(context)); }
 CUresult cuCtxPopCurrent(CUcontext *context) {
     return SIM_CALL(sim_check(current()) ?: (*context = (CUcontext)&retained[stack[--depth]], 0));

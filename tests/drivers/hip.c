@@ -158,6 +158,9 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int dev
 hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) {
     return SIM_CALL(sim_check(device) ?: (*bytes = SIM_MEMORY, 0));
 }
+__attribute__((visibility("default"))) hipError_t hipDeviceSetLimit(enum hipLimit_t which, size_t size) {
+    return SIM_CALL((sim_log("limit %d=%zu", which, size), 0));
+}
 hipError_t hipGetDevice(int *device) { return SIM_CALL((*device = current, 0)); }
 hipError_t hipSetDevice(int device) { return SIM_CALL(sim_check(device) ?: (current = device, 0)); }
 hipError_t hipMalloc(void **address, size_t size) { return SIM_CALL(sim_allocate(current, size, (uint64_t *)address)); }

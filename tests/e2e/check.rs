@@ -28,9 +28,10 @@ fn each_verdict_has_its_reasons_its_fix_and_its_status() {
         ("a.o --device mi250x:xnack+", 0, &["1 run natively"]),
         (
             "a.o --device sm_70@418.87",
-            0,
-            &["sm_70, CUDA 10.1", "needs a driver for CUDA 11.0", "by JIT", "update the driver"],
+            1,
+            &["sm_70, CUDA 10.1", "the loader needs a driver for CUDA 11.0", "only on the host", "update the driver"],
         ),
+        ("a.o --device gfx90a@4.5", 1, &["the loader needs a driver for ROCm 5.0"]),
         ("b.o --device MI50 --driver 6.2", 1, &["needs a driver for ROCm 6.3"]),
         ("b.o --device MI50@6.3 --driver 6.2", 0, &["from gfx9-generic hsaco"]),
         ("a.o --device host", 0, &["from x86-64 host"]),
@@ -41,6 +42,15 @@ fn each_verdict_has_its_reasons_its_fix_and_its_status() {
     }
     case.fails(&Machine::bare(), "packager check app --device 'Voodoo 2'", &["`Voodoo 2` is not a device", "sm_86"]);
     case.fails(&Machine::bare(), "packager check app --device A100@new", &["`new` is not a driver's version"]);
+    case.fails(&Machine::bare(), "packager check app --device A100@8.0", &["not a version of the driver for A100"]);
+    case.fails(&Machine::bare(), "packager check app --device A100 --driver 6.2", &["for any of these devices"]);
+    case.fails(&Machine::bare(), "packager check app --driver 12.2", &["--device"]);
+    case.sh(r#"echo '{"devices": [{"target": "sm_70"}]}' >old.json"#);
+    case.fails(
+        &Machine::bare(),
+        "packager check a.o --device old.json,T4@12.2 --driver 10.2 >&2",
+        &["sm_70, CUDA 10.2"],
+    );
     case.fails(&Machine::bare(), "packager check app --device sm_50 | true", &[]);
 }
 

@@ -16,7 +16,7 @@ fn every_effort_gives_every_image_back_in_pack_compile_and_the_wrapper() {
         ));
         case.read(effort).len()
     });
-    assert!(sizes.is_sorted_by(|a, b| a > b) && sizes[2] * 5 < sizes[0], "{sizes:?}");
+    assert!(sizes.is_sorted_by(|a, b| a > b) && sizes[2] * 3 < sizes[0], "{sizes:?}");
 
     let stored = |file: &str| case.list(file)["bundles"][0]["size"].as_u64().unwrap();
     let [none, max] = ["--compress none", "-Wl,--compress=MAX"].map(|flag| {

@@ -18,7 +18,7 @@ fn what_the_fuzzers_have_found_stays_mended() {
 
 /// Every image in `bytes`, unless there is an error.
 fn images(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let inventories = Inventory::within("input", bytes).ok().filter(|all| !all.is_empty())?;
+    let inventories = Inventory::of_parts(vec![("input", bytes)]).ok().filter(|all| !all.is_empty())?;
     let bundle = inventories[0].bundle()?;
     bundle.catalog.images.iter().map(|image| bundle.read(image).ok()).collect()
 }
@@ -72,6 +72,18 @@ fn claims_past_the_limits_are_refused_without_the_memory() {
         );
         assert_eq!(case.sh("ls -A out 2>/dev/null || true"), "");
     }
+
+    // Each member is within the limit, and the archive is not.
+    case.write("member", patched("fatbin/size", 16 + 56, 30 << 20, 8));
+    case.fails(
+        &Machine::bare(),
+        "ar qc all.a member member member; packager list all.a",
+        &["all.a(member)", "the limit is"],
+    );
+    case.fails(&Machine::bare(), "head -c 3000 elf/regions >cut; packager list cut", &["cut: ", "cut short"]);
+    let nvcc = unibin_tests::tool("cuda13/nvidia/cu13/bin/nvcc");
+    let separate = format!("'{}' -dc -arch=sm_80 k.cu; packager check k.o --device sm_80", nvcc.display());
+    case.fails(&Machine::bare(), &separate, &["still needs a device link"]);
 
     let said = case
         .sh("mkdir deep; packager extract climbing -o deep/out; packager list climbing; packager list --json climbing");

@@ -7,6 +7,7 @@ mod compile;
 mod compress;
 mod device_code;
 mod devices;
+mod docs;
 mod examples;
 mod foreign;
 mod golden;

@@ -38,7 +38,7 @@ fn every_clause_and_routine_works_on_cpu_devices_and_a_simulated_nvidia_gpu() {
 
 #[test]
 fn objects_from_clang_22_work_on_the_cpu_device() {
-    let (case, clang) = (Case::new(), tool("llvm22/usr/lib/llvm-22/bin/clang"));
+    let (case, clang) = (Case::new(), tool("clang22/bin/clang-22"));
     let flags = "$W -fopenmp -fopenmp-extensions -fopenmp-targets=x86_64-pc-linux-gnu";
     case.sh(&format!(
         "ln -s '{}' clang22; ./clang22 {flags} -c $P/openmp/clauses.c $P/openmp/classes.cpp
@@ -59,6 +59,12 @@ fn classes_lambdas_and_constructors_work() {
     let ran = case.passes(&Machine::of("sm_80"), "./app");
     assert_eq!(ran.events("kernel=nvptx$device$init grid=1,1,1").len(), 1);
     assert!(case.listed("app", "entries", "name").contains("amdgcn.device.init"));
+    let metadata = case.sh("packager extract app --arch gfx90a -o . >/dev/null; llvm-readelf --notes *.hsaco");
+    assert!(
+        metadata.contains(".kind:") && !metadata.lines().any(|line| line.contains(".kind:") && !line.ends_with("none"))
+    );
+    let limited = case.passes(&Machine::of("sm_80"), "LIBOMPTARGET_STACK_SIZE=4096 LIBOMPTARGET_HEAP_SIZE=99000 ./app");
+    assert_eq!(limited.events("limit"), ["CUDA limit 0=4096", "CUDA limit 2=99000"]);
 }
 
 #[test]
@@ -78,7 +84,7 @@ fn reductions_and_generic_regions_run_on_simulated_gpus_and_on_the_host() {
         assert_eq!(shapes, ["32x64", "1x64", "1x64", "15x64", "3x96", "1x128"]);
     }
     let ran = case.passes(&Machine::of(GFX90A), "./app");
-    assert_eq!(ran.events("launch").len(), 6);
+    assert_eq!((ran.events("launch").len(), ran.events("limit")), (6, vec!["HIP limit 0=16384"]));
     assert_eq!((ran.events("grid=15,1,1 block=64").len(), ran.events("grid=1,1,1 block=256").len()), (1, 1));
     for script in ["./app", "UNIBIN_HOST_DEVICES=0 ./app", "OMP_TARGET_OFFLOAD=disabled ./app"] {
         case.passes(&unconfigured(), script);

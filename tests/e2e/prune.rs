@@ -47,6 +47,19 @@ fn what_is_kept_is_decided_for_each_kernel() {
 }
 
 #[test]
+fn modules_are_pruned_apart_and_compressed_as_hard_as_before() {
+    let case = Case::new();
+    case.sh("packager compile $P/named.c,module=one -DNAME=k -DVALUE=1 --arch sm_70,sm_80,sm_86 -o one
+        packager compile $P/named.c,module=two -DNAME=k -DVALUE=2 --arch sm_90,x86-64 -o two; packager pack one two --compress max -o both");
+    let ran = case.on(
+        &Machine::bare(),
+        "packager prune both --keep sm_70,sm_80 -o kept; packager pack kept --compress max -o again; cmp kept again",
+    );
+    assert!(ran.stderr.contains("sm_80 has no image of `k`"));
+    assert_eq!(case.listed("kept", "images", "target"), "sm_70 sm_80 x86-64");
+}
+
+#[test]
 fn a_linked_program_shrinks_and_no_address_moves() {
     let case = case();
     for flags in ["-fuse-ld=bfd", "-fuse-ld=bfd -no-pie -s", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=lld -shared"] {

@@ -2,7 +2,7 @@
 
 #![deny(unsafe_code)]
 
-use unibin::{Arg, Buffer, Device, ErrorKind, Kernel, Map, Model, Result, acc, kernel, omp};
+use unibin::{Arg, Buffer, Device, ErrorKind, Grid, Kernel, Map, Model, Result, acc, kernel, omp};
 
 fn data(device: Device) -> Result {
     let (mut items, n, ten) = ([1, 2, 3, 4], 2i64, 10i32);
@@ -16,6 +16,10 @@ fn data(device: Device) -> Result {
     let arguments = [Arg::value(&n), Arg::value(&ten), mapped.arg(), buffer.arg()];
     omp::target(device, Kernel::find("add")?, omp::Teams::default(), arguments)?;
     assert_eq!(buffer.read()?, [15, 12]);
+    let (grid, zero) = (Grid { grid: [2, 1, 1], block: [1, 1, 1], shared_bytes: 0 }, 0i32);
+    let mut copy = Buffer::new(device, &[0; 2])?;
+    device.launch_grid(kernel!(add), grid, [Arg::value(&n), Arg::value(&zero), buffer.arg(), copy.arg()])?;
+    assert_eq!(copy.read()?, [15, 12]);
     if device.info()? != Device::HOST.info()? {
         let elsewhere = Device::HOST.launch(kernel!(negate), 1, [buffer.arg()]);
         assert_eq!(elsewhere.unwrap_err().to_string(), "argument 1 is in the memory of another device");

@@ -118,6 +118,8 @@ static void omp_depend(void) {
                                               &reads));
     }
     EXPECT(number == 123456789 && copies[0] == 1234 && copies[1] == 12345678);
+    OK(unibin_omp_target_memcpy_async(NULL, NULL, 0, 0, 0, D, UNIBIN_HOST, 0, NULL));
+    OK(unibin_omp_taskwait());
 
     int digit = 1;
     unibin_omp_clauses later = {.nowait = 1, .depend = &writes, .num_depend = 1};

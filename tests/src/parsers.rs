@@ -24,7 +24,7 @@ pub const ALL: [(&str, fn(&[u8])); 7] = [
 const MOST_READ: u64 = 16 << 20;
 
 fn container(bytes: &[u8]) {
-    let Ok(mut inventories) = Inventory::within("input", bytes) else { return };
+    let Ok(mut inventories) = Inventory::of_parts(vec![("input", bytes)]) else { return };
     let blocks = inventories.iter().flat_map(|inventory| &inventory.catalog.blocks).map(|block| u64::from(block.size));
     if inventories.iter().flat_map(|inventory| &inventory.sizes).map(|sizes| sizes[0]).chain(blocks).sum::<u64>()
         > MOST_READ
@@ -61,7 +61,7 @@ fn elf(bytes: &[u8]) {
 
 fn devices(bytes: &[u8]) {
     let word = machine::parse(&String::from_utf8_lossy(bytes), None).map(|device| vec![device]);
-    machine::from_json(bytes).or(word).into_iter().flatten().for_each(|device| drop(device.to_string()));
+    machine::from_json(bytes, None).or(word).into_iter().flatten().for_each(|device| drop(device.to_string()));
 }
 
 /// A case with a folder of small, real files for each parser, and those that they were made from.
@@ -96,7 +96,7 @@ pub fn samples() -> Case {
         packager devices --json >devices/here; printf 'GeForce RTX 4090@535.104' >devices/word"#,
         ALL.map(|(name, _)| name).join(" "),
         tool("cuda13/nvidia/cu13/bin/nvcc").display(),
-        tool("llvm22/usr/lib/llvm-22/bin/clang-offload-bundler").display(),
+        tool("clang22/bin/clang-offload-bundler").display(),
     ));
     case
 }

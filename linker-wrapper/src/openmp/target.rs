@@ -163,6 +163,14 @@ impl Job<'_> {
             lld.arg("--start-lib").args(libraries).arg("--end-lib");
         }
         self.execute(lld)?;
+        // HIP itself would run kernels of these kinds, before the image has its heap and its environment.
+        let mut bytes = files::map(&image)?.to_vec();
+        for kind in [b"\xa5.kind\xa4init", b"\xa5.kind\xa4fini"] {
+            memmem::find(&bytes, kind)
+                .into_iter()
+                .for_each(|at| bytes[at + kind.len() - 4..][..4].copy_from_slice(b"none"));
+        }
+        files::create(&image, |file| file.write_all(&bytes))?;
         self.keep(image);
         Ok(())
     }

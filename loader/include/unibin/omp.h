@@ -137,9 +137,9 @@ static inline int unibin_omp_target_memcpy_async(void *to, const void *from, siz
                                                  size_t from_offset, int to_device, int from_device, int num_depend,
                                                  const unibin_omp_depend *depend) {
     size_t to_end = to_offset + size, from_end = from_offset + size;
-    return size == 0 ? 0
-                     : unibin_omp_target_memcpy_rect_async(to, from, 1, 1, &size, &to_offset, &from_offset, &to_end,
-                                                           &from_end, to_device, from_device, num_depend, depend);
+    /* An empty copy is still a task, which others may depend on. */
+    return unibin_omp_target_memcpy_rect_async(size || to ? to : &size, from, 1, 1, &size, &to_offset, &from_offset,
+                                               &to_end, &from_end, to_device, from_device, num_depend, depend);
 }
 
 #ifdef __cplusplus

@@ -345,4 +345,7 @@ super::interface! {
     fn unibin_llvm_count_components(list: *const Components, count: *mut i64) {
         give(count, || Ok(one(list)?.len() as i64))
     }
+    fn unibin_llvm_shares_memory(device: c_int, shares: *mut c_int) {
+        give(shares, || Ok(on(device)?.backend.details().shares_memory.into()))
+    }
 }

@@ -19,6 +19,7 @@ pub struct Teams {
 
 /// A dependence on a key of the caller's choosing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Depend {
     /// After the earlier launches that name the key as `Out`.
     In(usize),

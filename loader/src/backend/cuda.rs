@@ -10,15 +10,13 @@ use std::sync::OnceLock;
 use cudarc::driver::sys::{
     CUcontext, CUdevice, CUdevice_attribute as Attribute, CUfunction, CUfunction_attribute, CUresult,
 };
-use unibin_format::{CudaVersion, Sm, matching};
+use unibin_format::matching::{self, OLDEST_CUDA};
+use unibin_format::{CudaVersion, Sm};
 
 use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
 use crate::error::{Result, error};
-
-/// The first version that runs what the oldest ptxas we use makes: CUDA 11's cubins load on any CUDA 11 driver.
-const OLDEST_DRIVER: CudaVersion = CudaVersion { major: 11, minor: 0 };
 
 const _: () = {
     assert!(gpu::OUT_OF_MEMORY == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int);
@@ -45,6 +43,7 @@ functions!(Own {
 struct Cuda {
     common: Common,
     own: Own,
+    set_limit: Result<gpu::SetLimit>,
 }
 
 struct Device {
@@ -62,8 +61,8 @@ pub fn discover() -> Result<Vec<Result<Found>>> {
     // SAFETY: it writes one integer, and may be called before `cuInit`.
     unsafe { call!(cuda, cuda.own.version, &mut version) }?;
     let version = CudaVersion { major: version as u32 / 1000, minor: version as u32 % 1000 / 10 };
-    if version < OLDEST_DRIVER {
-        return Err(error!(Driver, "the driver is too old: it is for CUDA {version}, and {OLDEST_DRIVER} is needed"));
+    if version < OLDEST_CUDA {
+        return Err(error!(Driver, "the driver is too old: it is for CUDA {version}, and {OLDEST_CUDA} is needed"));
     }
     // SAFETY: the first takes flags that must be zero; the second writes one integer.
     unsafe { call!(cuda, cuda.own.init, 0).and_then(|()| call!(cuda, cuda.own.count, &mut count)) }?;
@@ -110,7 +109,7 @@ impl Cuda {
                     destroy_stream: "cuStreamDestroy_v2",
                 }
             );
-            Ok(Self { common, own })
+            Ok(Self { common, own, set_limit: library.function("cuCtxSetLimit") })
         }
     }
 
@@ -179,7 +178,11 @@ impl Vendor for Cuda {
 
     fn details(&self, device: &Device) -> Details {
         let pageable = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device.handle);
-        Details { shares_memory: pageable == Ok(1), has_heap: true, clock_rate: 1_000_000_000 }
+        Details { shares_memory: pageable == Ok(1), has_heap: true, stack_size: None, clock_rate: 1_000_000_000 }
+    }
+
+    fn limit_setter(&self) -> Result<gpu::SetLimit> {
+        self.set_limit.clone()
     }
 
     /// A kernel must ask for dynamic shared memory beyond the default limit.
@@ -189,7 +192,9 @@ impl Vendor for Cuda {
             return Ok(());
         }
         let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let mut allowed = 0;
+        // Otherwise one thread could lower the limit that another has just raised.
+        static RAISING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let (_alone, mut allowed) = (crate::sync::lock(&RAISING), 0);
         // SAFETY: the function is loaded, and the first call writes one integer.
         unsafe {
             call!(self, self.common.function_attribute, &mut allowed, limit as c_int, function.cast())?;

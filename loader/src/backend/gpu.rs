@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use smallvec::SmallVec;
 use unibin_format::Target;
 
-use super::{Address, Backend, Details, Direction, Function, Launch, LoadedImage, Stream, Transfer};
+use super::{Address, Backend, Details, Direction, Function, Launch, Limit, LoadedImage, Stream, Transfer};
 use crate::error::{Result, error};
 use crate::{fork, log::log, sync::lock};
 
@@ -101,6 +101,8 @@ functions!(Common {
     destroy_stream(Stream);
 });
 
+pub type SetLimit = Named<unsafe extern "C" fn(c_int, usize) -> c_int>;
+
 /// One vendor's driver.
 pub trait Vendor: Sync + 'static {
     /// What it takes to make one of its devices current.
@@ -115,6 +117,9 @@ pub trait Vendor: Sync + 'static {
     fn with_current<T>(&self, device: &Self::Device, work: impl FnOnce() -> Result<T>) -> Result<T>;
 
     fn details(&self, device: &Self::Device) -> Details;
+
+    /// Early versions of HIP 5 do not have it.
+    fn limit_setter(&self) -> Result<SetLimit>;
 
     /// Checks or arranges whatever this vendor needs before a launch.
     fn prepare(&self, launch: &Launch<'_>) -> Result;
@@ -213,6 +218,12 @@ impl<V: Vendor> Backend for Gpu<V> {
 
     fn details(&self) -> Details {
         self.vendor.details(&self.device)
+    }
+
+    fn set_limit(&self, limit: Limit, bytes: usize) -> Result {
+        let set = self.vendor.limit_setter()?;
+        // SAFETY: it takes any numbers.
+        self.current(|vendor, _| unsafe { call!(vendor, set, limit as c_int, bytes) })
     }
 
     fn allocate(&self, size: usize) -> Result<Address> {

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use unibin_format::matching;
+use unibin_format::matching::{self, OLDEST_HIP};
 
 use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
@@ -26,6 +26,8 @@ type PropertyBuffer = [u64; 512];
 const PAGEABLE_MEMORY_ACCESS: c_int = 65;
 /// In kilohertz. Early versions of HIP 5 do not have it.
 const WALL_CLOCK_RATE: c_int = 10017;
+/// As LLVM's runtime gives. HIP gives 1 KiB.
+const STACK_SIZE: usize = 16 << 10;
 const USUAL_CLOCK_RATE: u64 = 100_000;
 const MULTIPROCESSOR_COUNT: c_int = 63;
 
@@ -43,6 +45,7 @@ functions!(Own {
 struct Hip {
     common: Common,
     own: Own,
+    set_limit: Result<gpu::SetLimit>,
     error_name: Named<unsafe extern "C" fn(c_int) -> *const c_char>,
     layout: PropertyLayout,
 }
@@ -59,8 +62,8 @@ pub fn discover() -> Result<Vec<Result<Found>>> {
         call!(hip, hip.own.count, &mut count)?;
     }
     let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
-    if major < 5 {
-        return Err(error!(Driver, "the driver is too old: HIP 5.0 is needed"));
+    if major < OLDEST_HIP as c_int {
+        return Err(error!(Driver, "the driver is too old: HIP {OLDEST_HIP}.0 is needed"));
     }
     Ok((0..count).map(|ordinal| hip.describe(ordinal, format!("HIP {major}.{minor}"))).collect())
 }
@@ -121,7 +124,8 @@ impl Hip {
                     destroy_stream: "hipStreamDestroy",
                 }
             );
-            Ok(Self { common, own, error_name: library.function("hipGetErrorName")?, layout })
+            let set_limit = library.function("hipDeviceSetLimit");
+            Ok(Self { common, own, set_limit, error_name: library.function("hipGetErrorName")?, layout })
         }
     }
 
@@ -174,8 +178,13 @@ impl Vendor for Hip {
         Details {
             shares_memory: attribute(PAGEABLE_MEMORY_ACCESS).is_some(),
             has_heap: false,
+            stack_size: Some(STACK_SIZE),
             clock_rate: kilohertz * 1000,
         }
+    }
+
+    fn limit_setter(&self) -> Result<gpu::SetLimit> {
+        self.set_limit.clone()
     }
 
     fn with_current<T>(&self, &device: &c_int, work: impl FnOnce() -> Result<T>) -> Result<T> {

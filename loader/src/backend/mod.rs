@@ -84,8 +84,17 @@ pub struct Details {
     pub shares_memory: bool,
     /// Whether its code has a `malloc` from the driver.
     pub has_heap: bool,
+    /// The bytes of stack that a thread needs for calls whose depth is not known, if the driver's own choice is too few.
+    pub stack_size: Option<usize>,
     /// The ticks in a second of its wall clock.
     pub clock_rate: u64,
+}
+
+/// What device code has a limit on. The numbers are those of both drivers.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Stack = 0,
+    Heap = 2,
 }
 
 /// Every GPU that works, and a line for each vendor or device that says what was found or why not.
@@ -170,6 +179,10 @@ pub trait Backend: Send + Sync {
     }
 
     fn details(&self) -> Details;
+
+    fn set_limit(&self, _limit: Limit, _bytes: usize) -> Result {
+        Ok(())
+    }
 
     fn allocate(&self, size: usize) -> Result<Address>;
 

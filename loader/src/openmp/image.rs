@@ -8,7 +8,7 @@ use unibin_format::openmp::{CONSTRUCTOR_PREFIX, DEVICE_ENVIRONMENT, Declared, ST
 use unibin_format::{Convention, Printable, sort_short};
 
 use super::region::Region;
-use crate::backend::{Address, Direction, Function, Geometry, Launch, LoadedImage, Transfer};
+use crate::backend::{Address, Direction, Function, Geometry, Launch, Limit, LoadedImage, Transfer};
 use crate::device::{Allocation, Argument, Device};
 use crate::environment;
 use crate::error::{Result, error};
@@ -149,16 +149,23 @@ impl Image {
         let fields =
             [debug | (device_count as u64) << 32, number, details.clock_rate, table, functions.len() as u64, warps];
         self.write_global(&CString::new(DEVICE_ENVIRONMENT).unwrap_or_default(), &fields)?;
+        let stack = environment::number("LIBOMPTARGET_STACK_SIZE", isize::MAX as usize)?.or(details.stack_size);
+        let heap = environment::number("LIBOMPTARGET_HEAP_SIZE", isize::MAX as usize)?;
+        for (limit, bytes) in [(Limit::Stack, stack), (Limit::Heap, heap.filter(|_| details.has_heap))] {
+            // A driver refuses once a kernel has used the heap, as one of another library's may have.
+            if let Some(Err(error)) = bytes.map(|bytes| device.backend.set_limit(limit, bytes)) {
+                crate::log::log!(Info, "{device}: a limit stays as it is: {error}");
+            }
+        }
         if !details.has_heap {
-            let asked = environment::number("LIBOMPTARGET_HEAP_SIZE", isize::MAX as usize)?;
-            let size = asked.unwrap_or(MOST_HEAP.min(device.properties.memory / 32) as usize);
+            let size = heap.unwrap_or(MOST_HEAP.min(device.properties.memory / 32) as usize);
             let pool = [self.allocate(size)?, size as u64];
             self.write_global(c"__omp_rtl_device_memory_pool", &pool)?;
         }
         Ok(())
     }
 
-    /// No driver runs an image's constructors. NVIDIA's linker does not even list them, so they are listed here.
+    /// Runs the constructors. NVIDIA's linker does not list them, so they are listed here.
     fn construct(&mut self, function: Function, constructors: &[Address]) -> Result {
         // SAFETY: each is the address of a global that holds a pointer.
         let each = constructors.iter().map(|&holder| unsafe { self.read_pointer(holder) });

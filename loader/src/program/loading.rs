@@ -57,11 +57,7 @@ pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]
 }
 
 fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
-    format!("\n  {:<16} {reason}", label(image))
-}
-
-fn label(image: &Image) -> String {
-    format!("{} {}", Printable(&image.target.architecture()), image.target.kind())
+    format!("\n  {:<16} {reason}", image.target.label())
 }
 
 impl Carrier {
@@ -170,7 +166,7 @@ impl Carrier {
         self.refuse_ambiguity(what, &candidates)?;
         let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
         for (image, why) in refused.iter().filter(|(_, why)| *why != Refusal::OtherKind) {
-            log!(Info, "{what} on {device}: not {}: {why}", label(image));
+            log!(Info, "{what} on {device}: not {}: {why}", image.target.label());
         }
 
         let mut failed = Vec::new();
@@ -183,11 +179,11 @@ impl Carrier {
             match loaded {
                 Ok(loaded) => {
                     let variant = variant.map_or(String::new(), |model| format!(", {model} variant"));
-                    log!(Info, "{what} on {device}: chose {} ({fit}{variant})", label(image));
+                    log!(Info, "{what} on {device}: chose {} ({fit}{variant})", image.target.label());
                     return Ok((*definition, loaded));
                 }
                 Err(refusal) => {
-                    log!(Info, "{what} on {device}: not {}: {refusal}", label(image));
+                    log!(Info, "{what} on {device}: not {}: {refusal}", image.target.label());
                     failed.push(row(image, &refusal));
                 }
             }
@@ -253,7 +249,10 @@ impl Carrier {
             _ => error,
         })?;
         let loaded: Arc<dyn LoadedImage> = loaded.into();
-        write_environment(&*loaded, device, count)?;
+        // Asking for what is not there would leave an error behind for the program's own HIP code to find.
+        if definition.image.convention == Convention::Unibin || !device.kind().is_gpu() {
+            write_environment(&*loaded, device, count)?;
+        }
         // If another thread was quicker, its copy stands, and ours is unloaded once the lock is released.
         let first = lock(&self.loaded).get_or_insert_with(key, || loaded.clone()).clone();
         Ok(first)

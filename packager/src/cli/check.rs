@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unibin_format::Target;
+use unibin_format::{Image, Target};
 use unibin_packager::check::{self, Outcome, Verdict};
 use unibin_packager::container::Container;
-use unibin_packager::inventory::Inventory;
+use unibin_packager::inventory::{self, Inventory};
 use unibin_packager::machine::Named;
 use unibin_packager::{Error, table};
 
@@ -29,16 +29,19 @@ struct Report<'a> {
 }
 
 pub fn check(
-    container: &Container,
+    containers: &[Container],
     devices: &[Named],
     json: bool,
     status: &mut ExitCode,
     out: &mut impl Write,
 ) -> Result<()> {
-    let mut inventories = Inventory::required(container)?;
-    inventories.iter_mut().try_for_each(Inventory::examine)?;
-    refuse_unlinked(&inventories)?;
-    let kernels = check::kernels(&inventories);
+    let mut files = containers.iter().map(Inventory::all).collect::<Result<Vec<_>, _>>()?;
+    if files.iter().all(Vec::is_empty) {
+        return Err(inventory::nothing_in(&containers[0]).into());
+    }
+    files.iter_mut().flatten().try_for_each(Inventory::examine)?;
+    files.iter().try_for_each(|inventories| refuse_unlinked(inventories))?;
+    let kernels: Vec<_> = files.iter().flat_map(|inventories| check::kernels(inventories)).collect();
     let reports: Vec<_> =
         devices.iter().map(|device| Report { device, outcomes: check::outcomes(&kernels, device) }).collect();
     let passes = reports.iter().all(|report| report.worst().passes());
@@ -64,10 +67,17 @@ pub fn check(
 /// Such code has no kernels to count, and must not pass for that reason.
 fn refuse_unlinked(inventories: &[Inventory<'_>]) -> Result<(), Error> {
     for inventory in inventories {
-        let is_unlinked = |image: &unibin_format::Image| matches!(image.target, Target::Unlinked { .. });
-        if inventory.catalog.images.chunk_by(|a, b| a.module == b.module).any(|images| images.iter().all(is_unlinked)) {
-            let error = Error::input("it has device code that still needs a device link").within(inventory.origin);
-            return Err(error.help("check the program or the shared library that it is linked into"));
+        let is_object = |image: &Image| matches!(image.target, Target::Unlinked { is_bitcode: false, .. });
+        let is_unread = |image: &Image| matches!(image.target, Target::Unlinked { .. } | Target::Unknown { .. });
+        for images in inventory.catalog.images.chunk_by(|a, b| a.module == b.module) {
+            let error = match images[0].target {
+                _ if !images.iter().any(is_object) && !images.iter().all(is_unread) => continue,
+                Target::Unknown { .. } => Error::input("it has device code of a kind that cannot be read")
+                    .help("use a newer release of unibin"),
+                _ => Error::input("it has device code that still needs a device link")
+                    .help("check the program or the shared library that it is linked into"),
+            };
+            return Err(error.within(inventory.origin));
         }
     }
     Ok(())
@@ -107,9 +117,9 @@ impl Report<'_> {
         let shown: Vec<_> =
             self.outcomes.iter().rev().filter(|(outcome, _)| all || outcome.verdict != Verdict::Native).collect();
         for (outcome, names) in shown.iter().take(MOST_OUTCOMES) {
-            let from = outcome.chosen.as_ref().map_or(String::new(), |target| format!(", from {}", label(target)));
+            let from = outcome.chosen.as_ref().map_or(String::new(), |target| format!(", from {}", target.label()));
             lines.push(format!("  {}{from}: {}", WORDS[outcome.verdict as usize].1, table::some_names(names)));
-            let reasons = table::columns(outcome.refused.iter().map(|(target, why)| [label(target), why.clone()]));
+            let reasons = table::columns(outcome.refused.iter().map(|(target, why)| [target.label(), why.clone()]));
             lines.extend(reasons.into_iter().map(|line| format!("    {line}")));
             lines.extend(outcome.fix.iter().map(|fix| format!("  help: {fix}")));
         }
@@ -131,8 +141,4 @@ impl Report<'_> {
         let (runs, outcomes) = (WORDS[self.worst() as usize].0, Vec::from_iter(self.outcomes.iter().map(outcome)));
         json!({"name": name, "target": target, "ok": self.worst().passes(), "runs": runs, "outcomes": outcomes})
     }
-}
-
-fn label(target: &Target) -> String {
-    format!("{} {}", unibin_format::Printable(&target.architecture()), target.kind())
 }

@@ -38,10 +38,11 @@ fn run(command: Packager, status: &mut ExitCode, out: &mut impl Write) -> Result
         Packager::Pack { images, output, compress } => pack::pack(&inputs(&images)?, &output, compress)?,
         Packager::Compile(arguments) => compile(arguments)?,
         Packager::List(arguments) => list::list(&open(&arguments.file)?, &arguments, out)?,
-        Packager::Check { file, device, driver, json } => {
+        Packager::Check { files, device, driver, json } => {
             let devices =
                 if device.is_empty() { machine::this()? } else { machine::named(&device, driver.as_deref())? };
-            check::check(&open(&file)?, &devices, json, status, out)?;
+            let containers = files.iter().map(|file| open(file)).collect::<Result<Vec<_>, _>>()?;
+            check::check(&containers, &devices, json, status, out)?;
         }
         Packager::Prune { file, keep, output, compress } => {
             let outcome = prune::prune(&file, &keep, &output, compress)?;

@@ -36,8 +36,21 @@ pub enum Effort {
 }
 
 impl Effort {
-    fn level(self) -> Option<i32> {
+    fn level(self) -> Option<u16> {
         [None, Some(1), Some(6), Some(19)][self as usize]
+    }
+
+    /// The least effort that is no less than what went into any of `blocks`.
+    pub(crate) fn of(blocks: &[Block]) -> Self {
+        let level = blocks.iter().map(|block| block.level).max().filter(|&level| level > 0);
+        let was_stored = blocks.iter().all(|block| block.codec == Codec::None);
+        match level {
+            Some(level) => {
+                [Self::Fast, Self::Default].into_iter().find(|e| e.level() >= Some(level)).unwrap_or(Self::Max)
+            }
+            None if was_stored => Self::None,
+            None => Self::Default,
+        }
     }
 }
 
@@ -55,7 +68,7 @@ pub fn complete<T>(
     if images.is_empty() {
         return then(&contents.clone().tidied());
     }
-    let (plan, path) = (plan::plan(&images, effort), scratch.join(format!("blocks-{effort:?}")));
+    let (plan, path) = (plan::plan(&images, effort), scratch.join("blocks"));
     let blocks =
         File::create(&path).and_then(|file| store(&plan.blocks, effort, file)).map_err(Error::io("write", &path))?;
     let spool = files::map(&path)?;
@@ -78,13 +91,14 @@ fn store(blocks: &[Vec<&[u8]>], effort: Effort, spool: File) -> io::Result<Vec<B
     let spool = Mutex::new((io::BufWriter::new(spool), 0));
     let store_one = |pieces: &Vec<&[u8]>| {
         let size = size_of(pieces);
-        let frame = effort.level().map(|level| compress(pieces, size, level, &progress)).transpose()?;
+        let frame = effort.level().map(|level| compress(pieces, size, level.into(), &progress)).transpose()?;
         let frame = frame.as_deref().filter(|frame| (frame.len() as u64) < size);
         let (codec, stored) =
             if frame.is_some() { (Codec::Zstd, frame.as_slice()) } else { (Codec::None, &pieces[..]) };
         let (file, end) = &mut *spool.lock().unwrap_or_else(PoisonError::into_inner);
         stored.iter().try_for_each(|piece| file.write_all(piece)).and_then(|()| file.flush())?;
-        let block = Block { codec, prefix: None, offset: *end, stored_size: size_of(stored), size: size as u32 };
+        let level = effort.level().unwrap_or(0);
+        let block = Block { codec, level, prefix: None, offset: *end, stored_size: size_of(stored), size: size as u32 };
         *end += block.stored_size;
         io::Result::Ok(block)
     };

@@ -6,7 +6,7 @@ use md5::{Digest, Md5};
 use memmap2::MmapMut;
 use unibin_format::Target;
 
-use super::expand::{self, Method, Packed};
+use super::expand::{Budget, Method, Packed};
 use super::{Format, Image, Module, Place, Reader, check_count, past_padding, target_of, unknown_version};
 use crate::{Error, error::damaged};
 
@@ -32,14 +32,11 @@ impl Envelope<'_> {
     }
 }
 
-pub(super) fn modules(mut bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
-    let (mut modules, mut count, mut expanded, total) = (Vec::new(), 0, 0, bytes.len());
+pub(super) fn modules<'a>(mut bytes: &'a [u8], budget: &mut Budget) -> Result<Vec<Module<'a>>, Error> {
+    let (mut modules, mut count) = (Vec::new(), 0);
     while !bytes.is_empty() {
         let (module, length) = if bytes.starts_with(COMPRESSED) {
-            compressed(bytes, |size| {
-                expanded = size.saturating_add(expanded);
-                expand::check_total(expanded, total)
-            })?
+            compressed(bytes, budget)?
         } else {
             let (entries, length) = entries(bytes)?;
             let images = entries.into_iter().map(|(target, range)| Image::plain(target, &bytes[range])).collect();
@@ -70,6 +67,9 @@ fn entries(bytes: &[u8]) -> Result<(Entries, usize), Error> {
         (next, end) = (next + 24 + id.len() as u64, end.max(range.end));
         entries.extend(target(id, image)?.map(|target| (target, range)));
     }
+    if entries.iter().map(|(_, range)| range.len()).sum::<usize>() > end {
+        return Err(damaged("the entries of an offload bundle overlap"));
+    }
     Ok((entries, end.max(next as usize)))
 }
 
@@ -83,8 +83,8 @@ pub(super) fn target(id: &[u8], image: &[u8]) -> Result<Option<Target>, Error> {
     Ok((kind != "host" && !image.is_empty()).then(|| target_of(architecture, image)))
 }
 
-/// The compressed bundle at the start of `bytes`, and its length. `allow` is asked before anything is decoded.
-fn compressed(bytes: &[u8], allow: impl FnOnce(u64) -> Result<(), Error>) -> Result<(Module<'_>, usize), Error> {
+/// The compressed bundle at the start of `bytes`, and its length.
+fn compressed<'a>(bytes: &'a [u8], budget: &mut Budget) -> Result<(Module<'a>, usize), Error> {
     let all = Reader(bytes);
     let (length, size, hash) = match all.number(4, 2)? {
         1 => (None, all.number(8, 4)?, 12),
@@ -107,8 +107,7 @@ fn compressed(bytes: &[u8], allow: impl FnOnce(u64) -> Result<(), Error>) -> Res
             &rest[..zstd::zstd_safe::find_frame_compressed_size(rest).map_err(|_| damaged("its zstd frame"))?]
         }
     };
-    allow(size)?;
-    let packed = Packed::new(method, stream, size)?;
+    let packed = Packed::new(method, stream, size, budget)?;
     let (plain, read) = packed.expand()?;
     let length = length.map_or(start as usize + read, |length| length as usize);
     let images = entries(&plain)?.0.into_iter().map(|(target, range)| {

@@ -7,7 +7,7 @@ use crate::{Error, error::damaged};
 
 /// Anything may expand to this. It is also the most that is kept on the heap, and not in a temporary file.
 const ALLOWANCE: u64 = 32 << 20;
-/// Beyond that, by no more than this. The most in NVIDIA's and AMD's libraries is about 100.
+/// Beyond that, by no more than this.
 const MOST_EXPANSION: u64 = 1000;
 
 #[derive(Clone, Copy)]
@@ -25,19 +25,35 @@ pub(super) struct Packed<'a> {
     size: u64,
 }
 
-/// Refuses `stored` bytes that claim to hold `size`.
-pub(super) fn check_total(size: u64, stored: usize) -> Result<(), Error> {
-    let limit = ALLOWANCE + MOST_EXPANSION * stored as u64;
-    if size > limit {
-        return Err(Error::input(format!("{stored} bytes of it claim to hold {size}, and the limit is {limit}"))
-            .help("the file is damaged or hostile; if it is a real library, please report that"));
+/// What the records of one file may still decode to.
+pub struct Budget {
+    file_size: u64,
+    spent: u64,
+}
+
+impl Budget {
+    /// That of a file of this size.
+    pub fn new(file_size: u64) -> Self {
+        Self { file_size, spent: 0 }
     }
-    Ok(())
+
+    fn spend(&mut self, size: u64) -> Result<(), Error> {
+        self.spent = self.spent.saturating_add(size);
+        let (file_size, spent, limit) = (self.file_size, self.spent, ALLOWANCE + MOST_EXPANSION * self.file_size);
+        if spent > limit {
+            return Err(Error::input(format!(
+                "its {file_size} bytes claim to hold at least {spent}, and the limit is {limit}"
+            ))
+            .help("the file is damaged or hostile; if it is a real library, please report that"));
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Packed<'a> {
-    pub fn new(method: Method, stored: &'a [u8], size: u64) -> Result<Self, Error> {
-        check_total(size, stored.len())?;
+    pub fn new(method: Method, stored: &'a [u8], size: u64, budget: &mut Budget) -> Result<Self, Error> {
+        budget.spend(size)?;
+        Budget::new(stored.len() as u64).spend(size)?;
         if size > 4 * MAX_IMAGE_SIZE {
             let limit = 4 * MAX_IMAGE_SIZE;
             return Err(unibin_format::Error::Limit { what: "a decompressed record", actual: size, limit }.into());

@@ -15,6 +15,7 @@ use unibin_format::Target;
 
 use crate::container::no_contents;
 use crate::{Error, error::damaged};
+pub use expand::Budget;
 use expand::Packed;
 
 /// The most images in one section. cuBLASLt has about 6,000.
@@ -39,11 +40,12 @@ impl Format {
     }
 
     /// The modules that lie one after the other in `bytes`.
-    pub fn modules(self, bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
-        let modules = [nvidia::modules, clang::modules, llvm::modules][self as usize](bytes)?;
-        // Images may overlap, and so add up to more than the limits on each would allow.
-        let sizes = modules.iter().flat_map(|module| &module.images).map(|image| image.size);
-        expand::check_total(sizes.fold(0, u64::saturating_add), bytes.len()).map(|()| modules)
+    fn modules<'a>(self, bytes: &'a [u8], budget: &mut Budget) -> Result<Vec<Module<'a>>, Error> {
+        match self {
+            Self::Nvidia => nvidia::modules(bytes, budget),
+            Self::Clang => clang::modules(bytes, budget),
+            Self::Llvm => llvm::modules(bytes),
+        }
     }
 }
 
@@ -106,7 +108,7 @@ impl Module<'_> {
 }
 
 /// The modules in a container, or in the sections of an ELF file, and the bytes that they take up.
-pub fn modules_in(bytes: &[u8]) -> Result<(Vec<Module<'_>>, u64), Error> {
+pub fn modules_in<'a>(bytes: &'a [u8], budget: &mut Budget) -> Result<(Vec<Module<'a>>, u64), Error> {
     let magics = [
         (&nvidia::MAGIC[..], Format::Nvidia),
         (clang::MAGIC, Format::Clang),
@@ -114,11 +116,13 @@ pub fn modules_in(bytes: &[u8]) -> Result<(Vec<Module<'_>>, u64), Error> {
         (&llvm::MAGIC, Format::Llvm),
     ];
     if let Some((_, format)) = magics.into_iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        return Ok((format.modules(bytes)?, bytes.len() as u64));
+        return Ok((format.modules(bytes, budget)?, bytes.len() as u64));
     }
     let (mut modules, mut size) = (Vec::new(), 0);
-    // A program that is read by its segments may have lost its sections.
-    let Ok(file) = object::File::parse(bytes) else { return Ok((modules, size)) };
+    if !bytes.starts_with(&object::elf::ELFMAG) {
+        return Ok((modules, size));
+    }
+    let file = object::File::parse(bytes)?;
     let is_linked = file.section_by_name(".nv_fatbin").is_some();
     let mut bundled = Module { format: Format::Clang, images: Vec::new(), envelope: None };
     for section in file.sections() {
@@ -140,7 +144,7 @@ pub fn modules_in(bytes: &[u8]) -> Result<(Vec<Module<'_>>, u64), Error> {
         }
         match name.strip_prefix(clang::MAGIC) {
             Some(id) => bundled.images.extend(clang::target(id, data)?.map(|target| Image::plain(target, data))),
-            None => modules.extend(format.modules(past_padding(data))?),
+            None => modules.extend(format.modules(past_padding(data), budget)?),
         }
     }
     modules.extend(Some(bundled).filter(|module| !module.images.is_empty()));

@@ -2,7 +2,7 @@
 
 use unibin_format::{Sm, Suffix, Target, ptx_text};
 
-use super::expand::{Method, Packed};
+use super::expand::{Budget, Method, Packed};
 use super::{Format, Image, Module, Place, Reader, check_count, past_padding, unknown_version};
 use crate::{Error, error::damaged};
 
@@ -22,7 +22,7 @@ const SCRAMBLED: u64 = 0x1_0000;
 const ARCHITECTURE_SPECIFIC: u64 = 0x10_0000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
 
-pub(super) fn modules(mut bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
+pub(super) fn modules<'a>(mut bytes: &'a [u8], budget: &mut Budget) -> Result<Vec<Module<'a>>, Error> {
     let (mut modules, mut count) = (Vec::new(), 0);
     while !bytes.is_empty() {
         let all = Reader(bytes);
@@ -37,7 +37,7 @@ pub(super) fn modules(mut bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
         while !entries.is_empty() {
             let (header, payload) = (Reader(entries), Reader(entries).number(4, 4)?.max(ENTRY_SIZE));
             let stored = header.range(payload, header.number(8, 8)?)?;
-            images.push(image(header, stored)?);
+            images.push(image(header, stored, budget)?);
             check_count(count + images.len())?;
             entries = &entries[payload as usize + stored.len()..];
         }
@@ -49,7 +49,7 @@ pub(super) fn modules(mut bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
     Ok(modules)
 }
 
-fn image<'a>(header: Reader<'a>, stored: &'a [u8]) -> Result<Image<'a>, Error> {
+fn image<'a>(header: Reader<'a>, stored: &'a [u8], budget: &mut Budget) -> Result<Image<'a>, Error> {
     let (kind, flags) = (header.number(0, 2)?, header.number(40, 8)?);
     let suffixes = [(FAMILY_SPECIFIC, Suffix::Family), (ARCHITECTURE_SPECIFIC, Suffix::Architecture)];
     let suffix = suffixes.into_iter().find(|(flag, _)| flags & flag != 0).map_or(Suffix::None, |found| found.1);
@@ -73,7 +73,7 @@ fn image<'a>(header: Reader<'a>, stored: &'a [u8]) -> Result<Image<'a>, Error> {
         target,
         size,
         stored_size: stored.len() as u64,
-        place: Place::Packed(Packed::new(method, compressed, size)?),
+        place: Place::Packed(Packed::new(method, compressed, size, budget)?),
     })
 }
 

@@ -200,6 +200,7 @@ static void memory(void) {
     int last = omp_get_num_devices() - 1, in[12], out[12] = {0};
     int *a = omp_target_alloc(sizeof in, DEVICE), *b = omp_target_alloc(sizeof in, last);
     for (int i = 0; i < 12; i++) in[i] = i;
+    EXPECT(omp_target_is_accessible(in, sizeof in, HOST) && !omp_target_is_accessible(in, sizeof in, 99));
     EXPECT(!omp_target_alloc(0, DEVICE) && !omp_target_alloc(4, 99) && omp_target_memcpy(a, in, 4, 0, 0, 99, HOST));
     EXPECT(!omp_target_memcpy(a, in, sizeof in, 0, 0, DEVICE, HOST) && omp_target_memset(b, 0, sizeof in, last) == b);
     EXPECT(!omp_target_memcpy(b, a, 8, 4, 8, last, DEVICE) && !omp_target_memcpy(out, b, sizeof in, 0, 0, HOST, last));
