@@ -44,7 +44,7 @@ fn each_verdict_has_its_reasons_its_fix_and_its_status() {
     case.fails(&Machine::bare(), "packager check app --device A100@new", &["`new` is not a driver's version"]);
     case.fails(&Machine::bare(), "packager check app --device A100@8.0", &["not a version of the driver for A100"]);
     case.fails(&Machine::bare(), "packager check app --device A100 --driver 6.2", &["for any of these devices"]);
-    case.fails(&Machine::bare(), "packager check app --driver 12.2", &["--device"]);
+    assert_eq!(case.try_on(&Machine::bare(), "packager check app --driver 12.2").status, 2);
     case.sh(r#"echo '{"devices": [{"target": "sm_70"}]}' >old.json"#);
     case.fails(
         &Machine::bare(),

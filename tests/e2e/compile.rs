@@ -65,3 +65,10 @@ fn what_is_missing_or_wrong_is_named() {
         assert!(ran.stderr.matches("does not compile").count() <= 1 && !case.path("k.o").exists());
     }
 }
+
+#[test]
+fn an_empty_variable_does_not_name_the_current_folder() {
+    let ran = Case::new().sh("mkdir bin; printf '#!/bin/sh\ntouch ran\n' >bin/ptxas; chmod +x bin/ptxas
+        env -u UNIBIN_PTXAS CUDA_HOME= CUDA_PATH= packager compile $P/basic.c --arch sm_80 -o k.o; ls");
+    assert_eq!(ran.split_whitespace().collect::<Vec<_>>(), ["bin", "k.o"]);
+}
