@@ -55,8 +55,8 @@ fn slowest_image(bench: &Bench, name: &str, effort: &str) -> (f64, f64) {
         let file = hashes.lines().find(|line| line.starts_with(hash)).unwrap();
         let triple = if target.starts_with("sm_") { "openmp-nvptx64-nvidia-cuda" } else { "hipv4-amdgcn-amd-amdhsa" };
         let [ours, _, peer, _] = bench.numbers(&format!(
-            "./alternate 7 packager extract {name}.{effort} --module '{module}' --arch {target} -o out -- clang-offload-bundler \
-            --type=o --unbundle --targets={triple}--{target} --input={name}.{}.peer --output=out/peer | tail -1",
+            "./alternate 7 packager extract {name}.{effort} --module '{module}' --arch {target} -o got -- clang-offload-bundler \
+            --type=o --unbundle --targets={triple}--{target} --input={name}.{}.peer --output=got/peer | tail -1",
             file.split('.').nth(1).unwrap()
         ));
         if ours / peer > worst.0 / worst.1 {

@@ -31,13 +31,13 @@ pub enum Effort {
     /// Small, and quick to make and to load
     #[default]
     Default,
-    /// The smallest; takes about thirty times as long to make
+    /// The smallest; takes about twenty times as long to make
     Max,
 }
 
 impl Effort {
     fn level(self) -> Option<u16> {
-        [None, Some(1), Some(6), Some(19)][self as usize]
+        [None, Some(1), Some(8), Some(19)][self as usize]
     }
 
     /// The least effort that is no less than what went into any of `blocks`.
