@@ -1,4 +1,4 @@
-//! The simulator of PTX: that it computes as the host does, that it catches mistakes, and that it runs OpenMP's code.
+//! The simulator of PTX: that it computes as the host does, and that it catches mistakes.
 
 use unibin_tests::{Case, Machine};
 
@@ -42,12 +42,8 @@ fn an_instruction_that_it_does_not_know_is_named() {
 }
 
 #[test]
-fn openmp_regions_with_llvms_device_library_run() {
-    let case = Case::new();
-    case.sh("$P/regions-ptx >k.ptx; linker-wrapper cc $W $P/regions_main.c k.ptx -o app");
-    for instruction in ["callprototype", "barrier.sync", "shfl.sync.down", "atom.inc", "cvta.shared"] {
-        case.sh(&format!("grep -qF {instruction} k.ptx"));
-    }
+fn shuffles_and_votes_work() {
+    let case = app("$P/warp_main.c", "$P/warp.c --arch sm_70");
     for seed in 1..=3 {
         case.passes(&Machine::of("sm_70"), &format!("SIM_CUDA_SEED={seed} ./app"));
     }

@@ -25,17 +25,12 @@ fn the_hardware_test_builds_and_runs_where_there_is_a_gpu() {
     // The script itself, on a simulated GPU whose driver is too old for one case, with a sanitizer that objects to another.
     case.write(
         "bin/compute-sanitizer",
-        "#!/bin/sh\n[ \"$4 $5\" = 'racecheck ./regions' ]; echo \"SUMMARY: $((1 - $?)) errors\"; exit 42",
+        "#!/bin/sh\n[ \"$4 $5\" = 'racecheck ./warp' ]; echo \"SUMMARY: $((1 - $?)) errors\"; exit 42",
     );
     let machine = Machine::of("sm_90").with("SIM_CUDA_VERSION", "12080");
     let ran = case.try_on(&machine, "chmod +x bin/*; PATH=$PWD/bin:$PATH out/run");
     let failures: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("FAILED")).collect();
-    assert_eq!(
-        failures,
-        ["FAILED  compute-sanitizer --check-exit-code no --tool racecheck ./regions"],
-        "{}",
-        ran.stdout
-    );
+    assert_eq!(failures, ["FAILED  compute-sanitizer --check-exit-code no --tool racecheck ./warp"], "{}", ran.stdout);
     assert!(
         ran.status == 1 && ran.stdout.contains("skipped ./vendor") && ran.stdout.ends_with("48 passed, 1 failed\n"),
         "{}",
