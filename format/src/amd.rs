@@ -34,6 +34,17 @@ pub struct Gfx {
 }
 
 impl Gfx {
+    /// What a driver calls a device. Features that are not known are left out, since no image here can fix one.
+    pub fn of_device(id: &str) -> Option<Self> {
+        let known = id.split(':').filter(|part| ["gfx", "xnack", "sramecc"].iter().any(|name| part.starts_with(name)));
+        known.collect::<Vec<_>>().join(":").parse().ok()
+    }
+
+    /// The processor's name without `gfx`, by which ROCm names its libraries.
+    pub fn isa_version(&self) -> &str {
+        &self.processor["gfx".len()..]
+    }
+
     /// The name without features.
     pub fn processor(&self) -> &str {
         &self.processor
@@ -60,6 +71,11 @@ impl Gfx {
         let with =
             move |sramecc| each(self.xnack).into_iter().map(move |xnack| Self { sramecc, xnack, ..self.clone() });
         each(self.sramecc).into_iter().flat_map(with)
+    }
+
+    /// The features that it sets one way or the other.
+    pub fn fixed_features(&self) -> impl Iterator<Item = (&'static str, Feature)> {
+        self.features().into_iter().filter(|(_, setting)| *setting != Feature::Any)
     }
 
     pub(crate) fn features(&self) -> [(&'static str, Feature); 2] {
@@ -116,7 +132,6 @@ impl fmt::Display for Feature {
 impl fmt::Display for Gfx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.processor)?;
-        let mut fixed = self.features().into_iter().filter(|(_, setting)| *setting != Feature::Any);
-        fixed.try_for_each(|(name, setting)| write!(f, ":{name}{setting}"))
+        self.fixed_features().try_for_each(|(name, setting)| write!(f, ":{name}{setting}"))
     }
 }

@@ -77,13 +77,6 @@ impl Catalog {
     }
 }
 
-impl Module {
-    /// `omp`, `acc` or `both`.
-    pub fn model_word(&self) -> String {
-        self.model.map_or("both".to_owned(), |model| model.to_string())
-    }
-}
-
 /// One piece of source, built for several targets.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Module {
@@ -91,6 +84,13 @@ pub struct Module {
     pub name: String,
     /// The code path that its kernels are meant for; `None` for both.
     pub model: Option<Model>,
+}
+
+impl Module {
+    /// `omp`, `acc` or `both`.
+    pub fn model_word(&self) -> String {
+        self.model.map_or("both".to_owned(), |model| model.to_string())
+    }
 }
 
 /// One of the two code paths.

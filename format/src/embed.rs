@@ -12,6 +12,8 @@ pub const NOTE_OWNER_SIZE: u32 = 7;
 pub const NOTE_BUNDLE: u32 = 0x5542_0001;
 /// The type of the note that marks a copy of the loader.
 pub const NOTE_LOADER: u32 = 0x5542_0002;
+/// What the start of a bundle's checksum follows in the signature of its COMDAT group.
+pub const BUNDLE_SYMBOL_PREFIX: &str = "unibin_bundle_";
 /// What a kernel's name follows in the symbol of its handle.
 pub const KERNEL_SYMBOL_PREFIX: &str = "unibin_kernel_";
 /// What a kernel's name follows in the symbol of its trampoline in a host image.
@@ -79,7 +81,7 @@ pub fn notes(segment: &[u8], address: u64) -> impl Iterator<Item = Note> {
 
 /// Each of a file's notes once, in the order of their addresses.
 pub fn without_repeats(mut notes: Vec<Note>) -> Vec<Note> {
-    crate::sort_short(&mut notes, |note| *note);
+    crate::compact_sort(&mut notes, |note| *note);
     notes.dedup();
     notes
 }

@@ -8,6 +8,7 @@
 mod amd;
 mod catalog;
 mod decode;
+mod driver;
 pub mod embed;
 mod encode;
 mod error;
@@ -26,11 +27,12 @@ pub use catalog::{
     Block, Catalog, Codec, Convention, Digest, Entry, Extent, Image, Model, Module, Parameter, Shape, digest,
 };
 pub use decode::Bundle;
+pub use driver::{DriverVersion, Platform};
 pub use encode::encode_tables;
 pub use error::Error;
-pub use nvidia::{CudaVersion, Sm, Suffix, ptx_text};
-pub use order::sort_short;
+pub use nvidia::{Sm, Suffix, ptx_text};
+pub use order::compact_sort;
 pub use payload::Reader;
-pub use target::{ParseError, Target};
+pub use target::{ParseError, Target, architecture_in};
 pub use text::Printable;
 pub use x86::CpuLevel;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{CpuLevel, CudaVersion, Feature, Gfx, Image, Sm, Suffix, Target};
+use crate::{CpuLevel, DriverVersion, Feature, Gfx, Image, Platform, Sm, Suffix, Target};
 
 /// What matters about a device when an image is chosen for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,10 +12,15 @@ pub enum Device {
         /// Its compute capability.
         sm: Sm,
         /// The CUDA version of its driver. If it is not known, every image is worth trying.
-        driver: Option<CudaVersion>,
+        driver: Option<DriverVersion>,
     },
-    /// An AMD GPU. A feature that is not named is not known, and suits either setting.
-    Amd(Gfx),
+    /// An AMD GPU.
+    Amd {
+        /// Its processor. A feature that is not named is not known, and suits either setting.
+        gfx: Gfx,
+        /// The ROCm version of its driver. If it is not known, every image is worth trying.
+        driver: Option<DriverVersion>,
+    },
     /// A CPU.
     Cpu(CpuLevel),
 }
@@ -25,16 +30,31 @@ impl Device {
     pub fn arch_flag(&self) -> String {
         match self {
             Self::Nvidia { sm, .. } => sm.to_string(),
-            Self::Amd(gfx) => gfx.processor().to_owned(),
+            Self::Amd { gfx, .. } => gfx.processor().to_owned(),
             Self::Cpu(_) => "host".to_owned(),
         }
+    }
+
+    /// Its driver, if that is known.
+    pub fn driver(&self) -> Option<(Platform, DriverVersion)> {
+        match *self {
+            Self::Nvidia { driver, .. } => Some((Platform::Cuda, driver?)),
+            Self::Amd { driver, .. } => Some((Platform::Rocm, driver?)),
+            Self::Cpu(_) => None,
+        }
+    }
+
+    /// Why the loader would not open its driver at all.
+    pub fn outdated(&self) -> Option<Refusal> {
+        let (platform, has) = self.driver()?;
+        (has < platform.oldest()).then_some(Refusal::NotOpened(platform))
     }
 
     /// The number of threads that run in step.
     pub fn warp_size(&self) -> u32 {
         match self {
             Self::Nvidia { .. } => 32,
-            Self::Amd(gfx) => gfx.wave_size(),
+            Self::Amd { gfx, .. } => gfx.wave_size(),
             Self::Cpu(_) => 1,
         }
     }
@@ -44,7 +64,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Nvidia { sm, .. } => sm.fmt(f),
-            Self::Amd(gfx) => gfx.fmt(f),
+            Self::Amd { gfx, .. } => gfx.fmt(f),
             Self::Cpu(level) => level.fmt(f),
         }
     }
@@ -75,7 +95,7 @@ impl fmt::Display for Fit {
 }
 
 /// Why an image does not run on a device.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// It is for another vendor's GPU, or for a CPU and not a GPU, or the reverse.
@@ -97,13 +117,18 @@ pub enum Refusal {
     #[error("runs on {0} only")]
     OnlyOn(Sm),
     /// The driver is older than the tools that made the image.
-    #[error("needs a driver for CUDA {needs} or newer; this one is for {has}")]
+    #[error("needs a driver for {platform} {needs} or newer; this one is for {has}")]
     DriverTooOld {
+        /// Whose driver it is.
+        platform: Platform,
         /// The least that would do.
-        needs: CudaVersion,
+        needs: DriverVersion,
         /// The driver's version.
-        has: CudaVersion,
+        has: DriverVersion,
     },
+    /// The driver is older than any that the loader opens.
+    #[error("the loader needs a driver for {0} {oldest} or newer", oldest = .0.oldest())]
+    NotOpened(Platform),
     /// AMD processors do not run each other's code.
     #[error("built for another processor")]
     OtherProcessor,
@@ -131,7 +156,7 @@ pub fn rank<'a, K>(images: impl IntoIterator<Item = (K, &'a Image)>, device: &De
         }
     }
     // Among equal fits, the later target is the newer or the more specialised one.
-    crate::sort_short(&mut candidates, |&(_, fit, target)| (fit, std::cmp::Reverse(target)));
+    crate::compact_sort(&mut candidates, |&(_, fit, target)| (fit, std::cmp::Reverse(target)));
     Ranking { candidates: candidates.into_iter().map(|(key, fit, _)| (key, fit)).collect(), refused }
 }
 
@@ -140,35 +165,29 @@ pub fn rank<'a, K>(images: impl IntoIterator<Item = (K, &'a Image)>, device: &De
 /// # Errors
 /// The reason why it does not.
 pub fn judge(image: &Image, device: &Device) -> Result<Fit, Refusal> {
+    let check_driver = |needs| match device.driver() {
+        Some((platform, has)) if has < needs => Err(Refusal::DriverTooOld { platform, needs, has }),
+        _ => Ok(()),
+    };
     match (&image.target, device) {
-        (Target::Cubin(built), Device::Nvidia { sm, driver }) => {
+        (Target::Cubin(built), Device::Nvidia { sm, .. }) => {
             let fit = judge_cubin(*built, *sm)?;
-            check_driver(CudaVersion { major: image.version, minor: 0 }, *driver).map(|()| fit)
+            check_driver(DriverVersion { major: image.version, minor: 0 }).map(|()| fit)
         }
-        (Target::Ptx(built), Device::Nvidia { sm, driver }) => {
+        (Target::Ptx(built), Device::Nvidia { sm, .. }) => {
             check_capability(*built, *sm, built.suffix != Suffix::None)?;
-            check_driver(CudaVersion::for_ptx(image.version), *driver).map(|()| Fit::Jit)
+            check_driver(DriverVersion::for_ptx(image.version)).map(|()| Fit::Jit)
         }
-        (Target::Amd(built), Device::Amd(gfx)) => judge_amd(built, gfx),
+        (Target::Amd(built), Device::Amd { gfx, .. }) => {
+            let fit = judge_amd(built, gfx)?;
+            check_driver(DriverVersion::for_code_object(image.version)).map(|()| fit)
+        }
         (Target::Host(built), Device::Cpu(level)) if built > level => Err(Refusal::NeedsNewer(built.to_string())),
         (Target::Host(built), Device::Cpu(level)) => Ok(if built == level { Fit::Exact } else { Fit::Compatible }),
         (Target::Unlinked { .. }, _) => Err(Refusal::Unlinked),
         (Target::Unknown { .. }, _) => Err(Refusal::Unknown),
         _ => Err(Refusal::OtherKind),
     }
-}
-
-/// The oldest CUDA driver that the loader opens: the cubins of the oldest ptxas in use load on any CUDA 11 driver.
-pub const OLDEST_CUDA: CudaVersion = CudaVersion { major: 11, minor: 0 };
-
-/// The oldest major version of HIP that the loader opens.
-pub const OLDEST_HIP: u32 = 5;
-
-/// The first release of ROCm that loads an image, if older ones that the loader works with do not.
-///
-/// The loader leaves this to the runtime, which distributions patch.
-pub fn oldest_rocm(image: &Image) -> Option<(u32, u32)> {
-    (matches!(image.target, Target::Amd(_)) && image.version >= 6).then_some((6, 3))
 }
 
 fn judge_cubin(built: Sm, device: Sm) -> Result<Fit, Refusal> {
@@ -192,10 +211,6 @@ fn check_capability(built: Sm, device: Sm, within_major: bool) -> Result<(), Ref
     } else {
         Ok(())
     }
-}
-
-fn check_driver(needs: CudaVersion, driver: Option<CudaVersion>) -> Result<(), Refusal> {
-    driver.filter(|has| *has < needs).map_or(Ok(()), |has| Err(Refusal::DriverTooOld { needs, has }))
 }
 
 fn judge_amd(built: &Gfx, device: &Gfx) -> Result<Fit, Refusal> {

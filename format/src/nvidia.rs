@@ -1,4 +1,4 @@
-//! NVIDIA architectures and CUDA versions.
+//! NVIDIA architectures, and the text of PTX.
 
 use std::{fmt, str::FromStr};
 
@@ -68,47 +68,6 @@ impl fmt::Display for Sm {
             Suffix::Architecture => "a",
         };
         write!(f, "sm_{}{suffix}", self.number)
-    }
-}
-
-/// A CUDA release, such as 12.4.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CudaVersion {
-    /// The number before the dot.
-    pub major: u32,
-    /// The number after it.
-    pub minor: u32,
-}
-
-impl CudaVersion {
-    /// The version that a driver such as 535.104 is for, given the number before the first dot.
-    pub fn of_driver_release(release: u32) -> Self {
-        const FIRST_RELEASES: [(u32, &[u32]); 4] = [
-            (10, &[410, 418, 440]),
-            (11, &[450, 455, 460, 465, 470, 495, 510, 515, 520]),
-            (12, &[525, 530, 535, 545, 550, 555, 560, 565, 570, 575]),
-            (13, &[580, 590, 595]),
-        ];
-        let reached = FIRST_RELEASES.iter().rev().find_map(|&(major, releases)| {
-            Some(Self { major, minor: releases.iter().rposition(|&first| first <= release)? as u32 })
-        });
-        reached.unwrap_or(Self { major: 9, minor: 0 })
-    }
-
-    /// The first release whose driver compiles PTX ISA `version` (ten times major, plus minor).
-    pub(crate) fn for_ptx(version: u32) -> Self {
-        let (major, minor) = match version {
-            ..70 => (0, 0),
-            86..=88 => (12, version - 79),
-            _ => (version / 10 + 4, version % 10),
-        };
-        Self { major, minor }
-    }
-}
-
-impl fmt::Display for CudaVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
     }
 }
 

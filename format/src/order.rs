@@ -1,12 +1,26 @@
-//! Sorting the short lists that the loader has.
+//! Sorting in little code.
 
-/// A stable insertion sort. Each use of the standard sorts would add about 10 kB to every program.
-pub fn sort_short<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
-    for end in 1..items.len() {
-        let own = key(&items[end]);
-        let place = items[..end].partition_point(|other| key(other) <= own);
-        (place..end).for_each(|index| items.swap(index, end));
+use std::cmp::Ordering;
+
+/// A stable sort. Each use of the standard sorts would add about 10 kB to every program, so all of these share one.
+pub fn compact_sort<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
+    let mut order = sorted_places(items.len(), &|a, b| key(&items[a]).cmp(&key(&items[b])));
+    // Follows each cycle of the permutation, and marks the places that it has filled.
+    for start in 0..order.len() {
+        let mut place = start;
+        while order[place] != start {
+            items.swap(place, order[place]);
+            place = std::mem::replace(&mut order[place], place);
+        }
+        order[place] = place;
     }
+}
+
+#[inline(never)]
+fn sorted_places(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+    let mut order: Vec<_> = (0..count).collect();
+    order.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
+    order
 }
 
 #[test]
@@ -16,7 +30,7 @@ fn it_agrees_with_the_standard_sort() {
         let mut ours: Vec<_> = (0..length).map(|index| (random.u8(..8), index)).collect();
         let mut expected = ours.clone();
         expected.sort_by_key(|item| item.0);
-        sort_short(&mut ours, |item| item.0);
+        compact_sort(&mut ours, |item| item.0);
         assert_eq!(ours, expected);
     }
 }

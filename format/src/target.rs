@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{CpuLevel, Gfx, Printable, Sm};
+use crate::{CpuLevel, Gfx, Printable, Sm, x86};
 
 /// A word that does not name what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -99,6 +99,12 @@ impl Target {
             Self::Unlinked { architecture, .. } | Self::Unknown { architecture, .. } => architecture.clone(),
         }
     }
+}
+
+/// The architecture that one of LLVM's triples, perhaps with a GPU after it, names: `amdgcn-amd-amdhsa--gfx90a:xnack+`.
+pub fn architecture_in(triple: &str) -> Option<&str> {
+    let gpu = ["-gfx", "-sm_"].iter().find_map(|start| triple.find(start)).map(|place| &triple[place + 1..]);
+    gpu.or(x86::is_triple(triple).then_some(x86::BASELINE_NAME))
 }
 
 impl FromStr for Target {

@@ -15,7 +15,6 @@ pub const SECTION_FLAG_LARGE: u64 = 0x1000_0000;
 pub const CONTROL_FLOW_PROPERTY: (u32, u32) = (0xc000_0002, 3);
 /// The target that clang compiles host images for.
 pub const TRIPLE: &str = "x86_64-linux-gnu";
-
 /// The same, as clang's `-fopenmp-targets` spells it.
 pub const OPENMP_TRIPLE: &str = "x86_64-pc-linux-gnu";
 /// The same, as LLVM's own builds name their library folder.
@@ -25,6 +24,13 @@ pub const RELOCATION_RELATIVE: u32 = 8;
 /// How many word-sized arguments are passed in registers. The rest lie on the stack as a struct passed by value would,
 /// and the caller removes them, so a function may be given more than it takes.
 pub const REGISTER_ARGUMENTS: usize = 6;
+
+pub(crate) const BASELINE_NAME: &str = "x86-64";
+
+/// Whether one of LLVM's triples, however it is spelt, is the host's.
+pub fn is_triple(triple: &str) -> bool {
+    triple.split('-').next() == Some("x86_64")
+}
 
 /// A micro-architecture level of the x86-64 psABI. Code for one level runs on every later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +63,7 @@ impl FromStr for CpuLevel {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let level = match text.replace('_', "-").strip_prefix("x86-64") {
+        let level = match text.replace('_', "-").strip_prefix(BASELINE_NAME) {
             Some("") => Some(Self::BASELINE),
             Some(rest) => rest.strip_prefix("-v").and_then(|digit| digit.parse().ok()).and_then(Self::new),
             None => None,
@@ -69,8 +75,8 @@ impl FromStr for CpuLevel {
 impl fmt::Display for CpuLevel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            1 => f.write_str("x86-64"),
-            level => write!(f, "x86-64-v{level}"),
+            1 => f.write_str(BASELINE_NAME),
+            level => write!(f, "{BASELINE_NAME}-v{level}"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The matching rule, as a table.
 
 use unibin_format::matching::{Device, rank};
-use unibin_format::{Convention, CudaVersion, Image, Target};
+use unibin_format::{Convention, DriverVersion, Image, Target};
 
 /// `sm_80`, or `compute_80/78` with the image's version.
 fn image(word: &str) -> Image {
@@ -14,10 +14,10 @@ fn image(word: &str) -> Image {
 fn device(word: &str) -> Device {
     let (target, driver) = word.split_once('/').unwrap_or((word, ""));
     let driver =
-        driver.split_once('.').map(|(a, b)| CudaVersion { major: a.parse().unwrap(), minor: b.parse().unwrap() });
+        driver.split_once('.').map(|(a, b)| DriverVersion { major: a.parse().unwrap(), minor: b.parse().unwrap() });
     match target.parse().unwrap() {
         Target::Cubin(sm) => Device::Nvidia { sm, driver },
-        Target::Amd(gfx) => Device::Amd(gfx),
+        Target::Amd(gfx) => Device::Amd { gfx, driver },
         Target::Host(level) => Device::Cpu(level),
         other => panic!("{other} is no device"),
     }
@@ -49,6 +49,7 @@ fn candidates_come_best_first() {
         ("gfx90a:sramecc+:xnack-", "gfx90a gfx90a:xnack+ gfx90a:xnack- gfx908", "gfx90a:xnack- gfx90a"),
         ("gfx90a:xnack+:sramecc-", "gfx90a:sramecc+:xnack+ gfx90a:xnack+:sramecc-", "gfx90a:xnack+:sramecc-"),
         ("gfx906:sramecc-:xnack-", "gfx9-generic gfx9-generic:xnack+ gfx906", "gfx906 gfx9-generic"),
+        ("gfx906/6.3", "gfx9-generic/6 gfx906/5", "gfx906/5 gfx9-generic/6"),
         ("gfx908", "gfx9-generic gfx9-4-generic", ""),
         ("gfx90a", "gfx9-generic gfx9-4-generic", ""),
         ("gfx942", "gfx9-generic gfx9-4-generic", "gfx9-4-generic"),
@@ -73,6 +74,7 @@ fn every_refusal_has_its_reason() {
         ("sm_86", "compute_90", "needs sm_90 or newer"),
         ("sm_103", "sm_100a", "runs on sm_100 only"),
         ("sm_86/12.2", "compute_80/87", "needs a driver for CUDA 12.8 or newer; this one is for 12.2"),
+        ("gfx906/6.2", "gfx9-generic/6", "needs a driver for ROCm 6.3 or newer; this one is for 6.2"),
         ("sm_86", "gfx90a", "built for another kind of device"),
         ("gfx906", "gfx90a", "built for another processor"),
         ("gfx90a:xnack-", "gfx90a:xnack+", "needs xnack+"),

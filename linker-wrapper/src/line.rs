@@ -6,12 +6,11 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use unibin_packager::compress::Effort;
 use unibin_packager::files::{self, Scratch};
 use unibin_packager::{Error, input, tools};
 
 use crate::openmp::driver::{self, Offload};
-use crate::{program, response};
+use crate::{own_flags::OwnFlags, program, response};
 
 const IMAGE_EXTENSIONS: [&str; 6] = ["cubin", "ptx", "hsaco", "unibin", "fatbin", "hipfb"];
 
@@ -35,8 +34,6 @@ const TAKE_A_VALUE: [&str; 16] = [
     "--dependency-file",
 ];
 
-const COMPRESS: &str = "--compress=";
-
 /// Flags that start like `-oFILE` and are not.
 const LONG_OPTIONS: [&str; 6] = ["-oformat", "-omagic", "-opt-", "-orphan-", "-objc", "-object"];
 
@@ -50,9 +47,7 @@ pub struct Line {
     words: Vec<OsString>,
     /// The same again, with what a driver hands to the linker split out.
     flags: Vec<OsString>,
-    /// Our own flags, for a wrapper that the program calls.
-    pub own_flags: Vec<OsString>,
-    pub effort: Option<Effort>,
+    pub own: OwnFlags,
     pub offload: Offload,
 }
 
@@ -69,31 +64,13 @@ pub struct Additions<'a> {
 
 impl Line {
     pub fn parse(own_name: &OsStr, mut given: Vec<OsString>) -> Result<Self, Error> {
-        let (mut own_flags, mut named) = (Vec::new(), tools::variable("UNIBIN_LINKER"));
-        let mut take_own_flags = |words: &mut Vec<OsString>| {
-            let before = words.len();
-            // `--compress` is not a flag of any linker's, and clang gives it to its wrapper with no value.
-            let is_pair = |pair: &[OsString]| pair[0] == "--compress" && effort(&pair[1].to_string_lossy()).is_ok();
-            while let Some(place) = words.windows(2).position(is_pair) {
-                let value = words.remove(place + 1);
-                words[place] = [COMPRESS.as_ref(), &*value].into_iter().collect();
-            }
-            words.retain(|word| {
-                let word = word.as_bytes().strip_prefix(b"-Wl,").unwrap_or(word.as_bytes());
-                let program = word.strip_prefix(b"--unibin-linker=");
-                named = program.map(|program| OsStr::from_bytes(program).to_owned()).or(named.take());
-                let is_own = word == b"--unibin-report" || word.starts_with(COMPRESS.as_bytes());
-                own_flags.extend(is_own.then(|| OsStr::from_bytes(word).to_owned()));
-                program.is_none() && !is_own
-            });
-            words.len() != before
-        };
-        take_own_flags(&mut given);
+        let mut own = OwnFlags::default();
+        own.take(&mut given)?;
         let stands_in = program::is_linker(own_name);
         let in_front = !stands_in && given.first().is_some_and(|word| is_program(word));
         let first = in_front.then(|| given.remove(0));
         let mut words = response::expand(given.clone());
-        if take_own_flags(&mut words) {
+        if own.take(&mut words)? {
             given = words.clone();
         }
 
@@ -107,6 +84,7 @@ impl Line {
         // Every compiler driver gives its linker `-m EMULATION`; no build tool gives that to a driver.
         let called_as_linker =
             stands_in || words.iter().any(|word| word == "-m" || word.as_bytes().starts_with(b"-melf"));
+        let named = own.linker.clone().or_else(|| tools::variable("UNIBIN_LINKER"));
         let (program, is_driver) = match first.or(for_clang).or(named) {
             Some(program) => (program.clone(), !program::is_linker(&program) && (in_front || !called_as_linker)),
             None if called_as_linker => {
@@ -115,13 +93,7 @@ impl Line {
             None => ("cc".into(), true),
         };
         let flags = words.iter().flat_map(for_linker).collect();
-        let asked = own_flags.iter().rev().find_map(|flag| flag.to_str()?.strip_prefix(COMPRESS));
-        let effort = asked.map(effort).transpose()?;
-        Ok(Self { program, is_driver, flags, given, words, own_flags, effort, offload })
-    }
-
-    pub fn wants_report(&self) -> bool {
-        self.own_flags.iter().any(|flag| flag == "--unibin-report")
+        Ok(Self { program, is_driver, flags, given, words, own, offload })
     }
 
     /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
@@ -253,12 +225,6 @@ impl Line {
             None => 0,
         }
     }
-}
-
-fn effort(word: &str) -> Result<Effort, Error> {
-    clap::ValueEnum::from_str(word, true).map_err(|_| {
-        Error::input(format!("`{word}` is not a value for --compress")).help("give none, fast, default or max")
-    })
 }
 
 /// What a word of a driver's line hands to the linker, or else the word itself.

@@ -14,9 +14,9 @@ use memchr::memmem;
 use unibin_format::{Catalog, Digest};
 use unibin_packager::container::{self, Container, Program};
 use unibin_packager::files::{self, Provisional, Scratch};
-use unibin_packager::inventory::{self, Inventory};
+use unibin_packager::inventory::Inventory;
 use unibin_packager::merge::{Contents, Namespaces, merge};
-use unibin_packager::{Error, compress, elf_object, input::Input, pack};
+use unibin_packager::{Error, compress, elf_object, input::Input, pack, spool};
 
 use crate::capture::{self, Captured};
 use crate::line::{Additions, Line};
@@ -52,7 +52,7 @@ impl<'a> DeviceLink<'a> {
         for (place, word) in line.images() {
             let (image, object) = (Input::parse(word)?, scratch.join(format!("image{place}.o")));
             pack::refuse_overwrite(&image, line.output())?;
-            pack::pack(std::slice::from_ref(&image), &object, line.effort.filter(|_| line.is_relocatable()))?;
+            pack::pack(std::slice::from_ref(&image), &object, line.own.effort.filter(|_| line.is_relocatable()))?;
             aliases.push((object.clone(), image.path));
             packed.push((place, object));
         }
@@ -65,46 +65,58 @@ impl<'a> DeviceLink<'a> {
 
     /// `None` if the output turns out to have nothing of ours in it. `need` is what is known so far.
     pub fn run(mut self, need: Need) -> Result<Option<Captured>> {
-        let is_final = !self.line.is_relocatable();
-        let mut linked =
-            if need == Need::OpenMp && is_final { self.link_regions()? } else { self.link_once(None, &[])? };
-        if is_final {
+        let mut linked = match need {
+            Need::OpenMp if !self.line.is_relocatable() => self.link_regions()?,
+            _ => self.link_once(None, &[])?,
+        };
+        if !self.line.is_relocatable() {
             match survey::need(&linked, &self.written) {
                 Need::OpenMp if need != Need::OpenMp => linked = self.link_regions()?,
                 Need::Nothing if linked.status.success() => return Ok(None),
                 _ => {}
             }
-        }
-        if is_final && linked.status.success() {
-            self.refuse_static()?;
-            let (catalog, relinked) = self.merge()?;
-            linked = relinked.unwrap_or(linked);
             if linked.status.success() {
-                large::check_output(&self.draft).map_err(|error| error.within(self.line.output().display()))?;
-                let warnings = self.warnings.iter().cloned().chain(report::warnings(&catalog));
-                warnings
-                    .for_each(|warning| linked.stderr.extend(format!("linker-wrapper: warning: {warning}\n").bytes()));
-                linked.stdout.extend(
-                    self.line.wants_report().then(|| report::report(&catalog)).into_iter().flat_map(String::into_bytes),
-                );
+                linked = self.complete(linked)?;
             }
         }
-        if !linked.status.success() {
+        if linked.status.success() {
+            self.publish()?;
+        } else {
             large::explain_failure(&mut linked);
-            return Ok(Some(linked));
         }
-        let side_files =
-            [&["--dependency-file", "-dependency-file"], &["-Map", "--Map"]].map(|names| self.line.value(names));
-        for path in
-            side_files.into_iter().flatten().map(Path::new).filter(|path| path.is_file() && !files::is_special(path))
-        {
-            files::replace(path, &self.rename_within(&files::map(path)?))?;
+        Ok(Some(linked))
+    }
+
+    /// Checks the program that `linked` has drafted, gives it one bundle, and adds what we have to say of it.
+    fn complete(&self, linked: Captured) -> Result<Captured, Error> {
+        self.refuse_static()?;
+        let (catalog, relinked) = self.merge()?;
+        let mut linked = relinked.unwrap_or(linked);
+        if linked.status.success() {
+            large::check_output(&self.draft).map_err(|error| error.within(self.line.output().display()))?;
+            for warning in self.warnings.iter().chain(&report::warnings(&catalog)) {
+                linked.stderr.extend(format!("linker-wrapper: warning: {warning}\n").bytes());
+            }
+            if self.line.own.wants_report {
+                linked.stdout.extend(report::report(&catalog).bytes());
+            }
+        }
+        Ok(linked)
+    }
+
+    /// Puts the draft in place, and takes our scratch files' names out of the linker's other outputs.
+    fn publish(self) -> Result<(), Error> {
+        for names in [["--dependency-file", "-dependency-file"], ["-Map", "--Map"]] {
+            let named = self.line.value(&names).map(Path::new);
+            if let Some(path) = named.filter(|path| path.is_file() && !files::is_special(path)) {
+                files::replace(path, &self.rename_within(&files::map(path)?))?;
+            }
         }
         if self.draft != self.line.output() {
             files::publish(&self.draft, self.line.output())?;
         }
         self.written.keep();
-        Ok(Some(linked))
+        Ok(())
     }
 
     /// Links the host with OpenMP's entry points, then the device code that this calls for, then the two together.
@@ -171,20 +183,19 @@ impl<'a> DeviceLink<'a> {
         let draft = Container::open(&self.draft, &self.line.output().display().to_string())?;
         let bundles = draft.bundles()?;
         let mut checksums: Vec<_> = bundles.iter().map(|found| found.bundle.checksum).collect();
-        let anew = Vec::from_iter(bundles.iter().filter(|_| self.line.effort.is_some()).map(Inventory::of_bundle));
-        let sources: Vec<Contents<'_>> = match self.line.effort {
+        let anew = Vec::from_iter(bundles.iter().filter(|_| self.line.own.effort.is_some()).map(Inventory::of_bundle));
+        let sources: Vec<Contents<'_>> = match self.line.own.effort {
             None => bundles.iter().map(|found| found.bundle.clone().into()).collect(),
             Some(_) => anew.iter().map(Inventory::without_blocks).collect(),
         };
         let merged = merge(&sources, Namespaces::One)
             .map_err(|conflict| conflict.explain(|source| self.origin(&checksums[source])))?;
         let relink = || {
-            let (object, spool) =
-                (self.scratch.join("merged.o"), inventory::spool(&anew, &merged.catalog, &self.scratch)?);
+            let (object, spool) = (self.scratch.join("merged.o"), spool::write(&anew, &merged.catalog, &self.scratch)?);
             checksums.sort_unstable();
             let write =
                 |whole: &Contents<'_>| pack::write(whole, Some(&checksums), &object).map(|()| whole.catalog.clone());
-            let effort = self.line.effort.unwrap_or_default();
+            let effort = self.line.own.effort.unwrap_or_default();
             let catalog = compress::complete(&merged, &spool.images().collect(), effort, &self.scratch, write)?;
             Ok::<_, Error>((catalog, Some(self.link_once(Some(object), &[])?)))
         };

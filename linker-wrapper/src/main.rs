@@ -5,6 +5,7 @@ mod large;
 mod line;
 mod link;
 mod openmp;
+mod own_flags;
 mod program;
 mod report;
 mod response;
@@ -23,8 +24,8 @@ use clap::Parser;
 ///
 /// Put it in front of a compiler driver or a linker: `linker-wrapper cc main.o kernels.o -o app`. With no program
 /// named, it is itself the linker (clang's --ld-path, or -B with the SDK's libexec/unibin) or the compiler driver
-/// (cargo's `linker`). Files ending in .cubin, .ptx, .hsaco, .fatbin, .hipfb and .unibin may stand among the objects. A link with no
-/// device code is left as it is.
+/// (cargo's `linker`). Files ending in .cubin, .ptx, .hsaco, .fatbin, .hipfb and .unibin may stand among the objects.
+/// A link with no device code is left as it is.
 #[derive(Parser)]
 #[command(name = "linker-wrapper", version, arg_required_else_help = true)]
 struct Arguments {

@@ -49,7 +49,7 @@ fn through_clang(line: &Line, mut words: Vec<OsString>) -> Result<ExitCode> {
     let scratch = Scratch::beside(line.output())?;
     let stand_in = scratch.join(STOCK_NAME);
     std::os::unix::fs::symlink(std::env::current_exe()?, &stand_in).map_err(Error::io("write", &stand_in))?;
-    let own_flags = line.own_flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
+    let own_flags = line.own.passed_on.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
     words.splice(line.lead()..line.lead(), ["-B".into(), scratch.join("").into()].into_iter().chain(own_flags));
     let mut clang = Command::new(&line.program);
     clang.args(line.shortened(words, &scratch)?);

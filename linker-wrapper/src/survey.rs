@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::mem::offset_of;
 use std::path::Path;
 
 use memchr::memmem;
-use object::{Object, ObjectSymbol, archive, elf};
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSymbol, elf};
 use unibin_format::embed;
-use unibin_packager::container::Program;
+use unibin_packager::container::{self, Program};
 use unibin_packager::files::{self, Provisional};
 
 use crate::{capture::Captured, line::Line, openmp};
@@ -24,15 +26,15 @@ fn looks_packed(path: &Path) -> Option<bool> {
     if !(files::has_extension(path, "o") || files::has_extension(path, "a")) || !path.is_file() {
         return None;
     }
-    // An archive's magic, and then the header of its index.
-    let (mut file, mut head) = (File::open(path).ok()?, [0; 68]);
-    file.read_exact(&mut head).ok()?;
-    if head.starts_with(&archive::MAGIC) || head.starts_with(&archive::THIN_MAGIC) {
-        let index_size: usize = str::from_utf8(&head[56..66]).ok()?.trim().parse().ok()?;
-        return Some(memmem::find(files::map(path).ok()?.get(..head.len() + index_size)?, b"unibin_bundle_").is_some());
+    let mut head = [0; size_of::<elf::Ident>()];
+    File::open(path).ok()?.read_exact(&mut head).ok()?;
+    if container::is_archive(&head) {
+        let bytes = files::map(path).ok()?;
+        let mut index = ArchiveFile::parse(&bytes[..]).ok()?.symbols().ok()??.flatten();
+        return Some(index.any(|symbol| symbol.name().starts_with(embed::BUNDLE_SYMBOL_PREFIX.as_bytes())));
     }
     // Few other objects have this OS ABI, so most are passed over without being mapped.
-    let worth_a_look = head.starts_with(&elf::ELFMAG) && head[7] == elf::ELFOSABI_GNU.0;
+    let worth_a_look = head.starts_with(&elf::ELFMAG) && head[offset_of!(elf::Ident, os_abi)] == elf::ELFOSABI_GNU.0;
     Some(
         worth_a_look
             && object::File::parse(&files::map(path).ok()?[..]).ok()?.section_by_name(embed::SECTION).is_some(),

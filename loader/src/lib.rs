@@ -21,6 +21,7 @@
 mod abi;
 mod api;
 mod backend;
+mod crew;
 mod device;
 mod environment;
 mod error;

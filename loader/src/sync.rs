@@ -1,6 +1,6 @@
 //! The primitives that the thread pool and the scheduler are built on.
 //!
-//! `tests/interleavings.rs` compiles those two files against loom's versions of everything here.
+//! `tests/interleavings.rs` compiles those two, and `crew.rs`, against loom's versions of everything here.
 
 pub use std::sync::atomic::{AtomicU64, AtomicUsize};
 pub use std::sync::{Arc, Condvar, Mutex, MutexGuard};

@@ -2,6 +2,8 @@
 //!
 //! Each `UnsafeCell` here fails the test if two accesses to it are not ordered by the code under test.
 
+#[path = "../src/crew.rs"]
+mod crew;
 #[allow(dead_code)]
 #[path = "../src/backend/host/pool.rs"]
 mod pool;

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unibin_format::matching::{Device, Fit, Refusal};
+use unibin_format::matching::{self, Device, Fit, Ranking, Refusal};
 use unibin_format::{Convention, Image, Target};
 
 use crate::foreign::Format;
 use crate::inventory::Inventory;
-use crate::machine::Named;
 
 /// How a kernel runs, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +39,7 @@ pub struct Outcome {
     /// The image that is used.
     pub chosen: Option<Target>,
     /// Each image that is turned down, and why.
-    pub refused: BTreeSet<(Target, String)>,
+    pub refused: BTreeSet<(Target, Refusal)>,
     /// What would make them run natively.
     pub fix: Option<String>,
 }
@@ -68,45 +67,47 @@ pub fn kernels<'a>(inventories: &'a [Inventory<'_>]) -> Vec<Kernel<'a>> {
 }
 
 /// The names of the `kernels` that have each outcome on `device`.
-pub fn outcomes<'a>(kernels: &[Kernel<'a>], device: &Named) -> BTreeMap<Outcome, Vec<&'a str>> {
+pub fn outcomes<'a>(kernels: &[Kernel<'a>], device: &Device) -> BTreeMap<Outcome, Vec<&'a str>> {
     let mut outcomes = BTreeMap::<_, Vec<_>>::new();
     kernels.iter().for_each(|kernel| outcomes.entry(kernel.on(device)).or_default().push(kernel.name));
     outcomes
 }
 
 impl Kernel<'_> {
-    fn on(&self, named: &Named) -> Outcome {
-        let outdated = named.outdated().filter(|_| self.format.is_none());
-        let best = named.best(self.images.iter().copied().enumerate()).filter(|_| outdated.is_none());
-        let is_cpu = matches!(named.device, Device::Cpu(_));
+    fn on(&self, device: &Device) -> Outcome {
+        let Ranking { mut candidates, mut refused } =
+            matching::rank(self.images.iter().map(|&image| (&image.target, image)), device);
+        // Other tool chains' programs do not use the loader.
+        let outdated = device.outdated().filter(|_| self.format.is_none());
+        if let Some(why) = &outdated {
+            refused.extend(candidates.drain(..).map(|(target, _)| (target, why.clone())));
+        }
+        let is_cpu = matches!(device, Device::Cpu(_));
         // clang puts a version of each target region in the program itself.
         let is_region = self.images.iter().any(|image| image.convention == Convention::OpenMp);
-        let verdict = match best {
+        let has_host_image = self.images.iter().any(|image| matches!(image.target, Target::Host(_)));
+        let verdict = match candidates.first() {
             Some((_, Fit::Jit)) => Verdict::Jit,
             Some(_) => Verdict::Native,
             None if is_region && is_cpu => Verdict::Native,
-            None if is_region || !is_cpu && self.images.iter().any(|i| matches!(i.target, Target::Host(_))) => {
-                Verdict::HostOnly
-            }
+            None if is_region || has_host_image && !is_cpu => Verdict::HostOnly,
             None => Verdict::Never,
         };
-        let reason = |image| named.judge(image).err().or_else(|| outdated.clone().map(Some));
-        let refusals = self.images.iter().filter_map(|image| Some((image.target.clone(), reason(image)?)));
-        let (own_kind, others): (Vec<_>, Vec<_>) = refusals.partition(|(_, why)| why.is_some());
-        let shown = if own_kind.is_empty() && !verdict.passes() { others } else { own_kind };
-        let with_reason =
-            |(target, why): (_, Option<_>)| (target, why.unwrap_or_else(|| Refusal::OtherKind.to_string()));
-        let refused: BTreeSet<_> = shown.into_iter().map(with_reason).collect();
+        // Images for other kinds of device are shown only if nothing else explains a failure.
+        if verdict.passes() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind) {
+            refused.retain(|(_, why)| *why != Refusal::OtherKind);
+        }
+        let refused: BTreeSet<_> = refused.into_iter().map(|(target, why)| (target.clone(), why)).collect();
         let fix = match verdict {
             Verdict::Native => None,
             _ if outdated.is_some() => Some("update the driver".to_owned()),
-            _ => self.fix(&named.device, is_region, &refused),
+            _ => self.fix(device, is_region, &refused),
         };
-        Outcome { verdict, chosen: best.map(|(index, _)| self.images[index].target.clone()), refused, fix }
+        Outcome { verdict, chosen: candidates.first().map(|&(target, _)| target.clone()), refused, fix }
     }
 
     /// In the words of the tool that built it. `None` if that tool cannot build for the device.
-    fn fix(&self, device: &Device, is_region: bool, refused: &BTreeSet<(Target, String)>) -> Option<String> {
+    fn fix(&self, device: &Device, is_region: bool, refused: &BTreeSet<(Target, Refusal)>) -> Option<String> {
         let name = device.arch_flag();
         let flag = match (self.format, device) {
             _ if is_region => format!("--offload-arch={name}"),
@@ -117,7 +118,7 @@ impl Kernel<'_> {
             (Some(Format::Nvidia), _) | (_, Device::Cpu(_)) => return None,
             _ => format!("--offload-arch={name}"),
         };
-        let is_outdated = refused.iter().any(|(_, why)| why.starts_with("needs a driver"));
+        let is_outdated = refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
         Some(if is_outdated {
             format!("update the driver, or use an older tool kit to rebuild with {flag}")
         } else {

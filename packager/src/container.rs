@@ -14,12 +14,16 @@ use rayon::prelude::*;
 use unibin_format::embed::{self, Note};
 use unibin_format::{Bundle, Catalog, layout};
 
-use crate::{Error, error::damaged, files};
+use crate::{Error, elf, error::damaged, files, repeats::Repeats};
+
+/// Linkers make about a dozen.
+const MOST_SEGMENTS: usize = 1024;
 
 /// A file, or the members of an archive, mapped into memory.
 pub struct Container {
     name: String,
     parts: Vec<Part>,
+    is_archive: bool,
 }
 
 struct Part {
@@ -41,13 +45,14 @@ impl Container {
     pub fn open(path: &Path, name: &str) -> Result<Self, Error> {
         let file = Arc::new(files::map(path)?);
         let whole = |name, file: Arc<Mmap>| Part { name, range: 0..file.len(), file };
-        if !file.starts_with(&object::archive::MAGIC) && !file.starts_with(&object::archive::THIN_MAGIC) {
-            return Ok(Self { name: name.to_owned(), parts: vec![whole(name.to_owned(), file)] });
+        if !is_archive(&file) {
+            return Ok(Self { name: name.to_owned(), parts: vec![whole(name.to_owned(), file)], is_archive: false });
         }
         let members = || -> Result<Vec<Part>, Error> {
-            let mut parts = Vec::new();
+            let (mut parts, mut names) = (Vec::new(), Repeats::of("members' names", &file));
             for member in ArchiveFile::parse(&file[..])?.members() {
                 let member = member?;
+                names.add(member.name().len())?;
                 let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
                 parts.push(if member.is_thin() {
                     whole(name, Arc::new(files::map(&path.with_file_name(OsStr::from_bytes(member.name())))?))
@@ -58,12 +63,12 @@ impl Container {
             }
             Ok(parts)
         };
-        Ok(Self { name: name.to_owned(), parts: members().map_err(|error| error.within(name))? })
+        Ok(Self { name: name.to_owned(), parts: members().map_err(|error| error.within(name))?, is_archive: true })
     }
 
     /// The bytes of the file, unless it is an archive.
     pub fn bytes(&self) -> Option<&[u8]> {
-        self.parts.first().filter(|part| part.name == self.name).map(|part| &part.file[..])
+        (!self.is_archive).then(|| &self.parts[0].file[..])
     }
 
     /// The name and the bytes of the file, or of each member of an archive.
@@ -85,6 +90,11 @@ impl Container {
     pub fn name(&self) -> &str {
         &self.name
     }
+}
+
+/// Whether a file that starts with `bytes` is an archive, thin or not.
+pub fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(&object::archive::MAGIC) || bytes.starts_with(&object::archive::THIN_MAGIC)
 }
 
 /// The `wanted` images, in lists that are best read one after the other because they share a block.
@@ -118,20 +128,20 @@ pub fn verify(bundles: &[Found<'_>]) -> Result<(), Error> {
 
 /// The bundles in one file, or in one member of an archive.
 pub fn bundles_in(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
-    let mut bundles = Vec::new();
+    let mut sections = Vec::new();
     if !bytes.is_empty() && bytes.iter().zip(&layout::MAGIC).all(|(a, b)| a == b) {
-        bundles = Bundle::parse_all(bytes)?;
+        sections.push(bytes);
     } else if let Some(program) = Program::parse(bytes)? {
-        for section in program.sections()? {
-            bundles.extend(Bundle::parse_all(section)?);
-        }
+        sections = program.sections()?;
     } else if bytes.starts_with(header::ELFMAG) {
-        for section in object::File::parse(bytes)?.sections().filter(|section| section.name() == Ok(embed::SECTION)) {
-            match section.data()? {
-                [] => return Err(no_contents()),
-                data => bundles.extend(Bundle::parse_all(data)?),
-            }
+        for section in elf::parse(bytes)?.sections().filter(|section| section.name() == Ok(embed::SECTION)) {
+            sections.push(Some(section.data()?).filter(|data| !data.is_empty()).ok_or_else(no_contents)?);
         }
+    }
+    let (mut bundles, mut read) = (Vec::new(), Repeats::of("bundles", bytes));
+    for section in sections {
+        read.add(section.len())?;
+        bundles.extend(Bundle::parse_all(section)?);
     }
     Ok(bundles)
 }
@@ -161,9 +171,13 @@ impl<'a> Program<'a> {
         }
         let context = goblin::container::Ctx::new(header.container()?, header.endianness()?);
         let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)?;
-        let mut notes = Vec::new();
+        if segments.len() > MOST_SEGMENTS {
+            return Err(damaged(format!("it has {} segments, and the limit is {MOST_SEGMENTS}", segments.len())));
+        }
+        let (mut notes, mut read) = (Vec::new(), Repeats::of("notes", bytes));
         for segment in segments.iter().filter(|segment| segment.p_type == program_header::PT_NOTE) {
             let contents = bytes.get(segment.file_range()).ok_or_else(|| damaged("its notes lie past its end"))?;
+            read.add(contents.len())?;
             notes.extend(embed::notes(contents, segment.p_vaddr));
         }
         Ok(Some(Self { bytes, segments, notes: embed::without_repeats(notes) }))

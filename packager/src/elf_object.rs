@@ -12,7 +12,7 @@ use crate::{Error, files};
 
 /// The symbol that every object holding this bundle defines, and the signature of its COMDAT group.
 pub fn signature(checksum: &Digest) -> String {
-    format!("unibin_bundle_{}", hex::encode(&checksum[..16]))
+    format!("{}{}", embed::BUNDLE_SYMBOL_PREFIX, hex::encode(&checksum[..16]))
 }
 
 /// Writes an object that holds the bundle `bytes`.

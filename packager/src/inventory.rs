@@ -1,18 +1,15 @@
 //! The device code in a file, in one form whichever container it lies in.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::Path;
 
 use rayon::prelude::*;
-use unibin_format::{Bundle, Catalog, Convention, Digest, Entry, Image, Module, Suffix, Target, layout};
+use unibin_format::{Bundle, Catalog, Convention, Entry, Image, Module, Suffix, Target, layout};
 
 use crate::Error;
 use crate::compress::with_bounded_threads;
 use crate::container::{self, Container, Found};
-use crate::files::{self, Mmap, Scratch};
 use crate::foreign::{self, Budget, Format};
 use crate::image::{self, Binding, Description};
 use crate::input::Labels;
@@ -229,37 +226,4 @@ pub fn nothing_in(container: &Container) -> Error {
 /// What `bytes` were built for, if they are one image.
 pub fn loose_target(bytes: &[u8]) -> Result<Option<Target>, Error> {
     Ok(image::describe(bytes)?.map(|image| image.target))
-}
-
-/// Decoded images, in a file.
-pub struct Spool(Mmap, HashMap<Digest, Range<usize>>);
-
-impl Spool {
-    /// Each image's hash and bytes.
-    pub fn images(&self) -> impl Iterator<Item = (Digest, &[u8])> {
-        self.1.iter().map(|(digest, range)| (*digest, &self.0[range.clone()]))
-    }
-}
-
-/// Decodes those images of examined `inventories` that `catalog` has yet to compress.
-pub fn spool(inventories: &[Inventory<'_>], catalog: &Catalog, scratch: &Scratch) -> Result<Spool, Error> {
-    let path = scratch.join("images");
-    files::create(&path, |_| Ok(()))?;
-    let mut needed: HashSet<_> =
-        catalog.images.iter().filter(|i| i.extents.is_empty()).map(|image| image.sha256).collect();
-    let (mut places, mut end) = (HashMap::new(), 0);
-    for inventory in inventories {
-        let images = &inventory.catalog.images;
-        let wanted: Vec<_> = (0..images.len()).filter(|&index| needed.remove(&images[index].sha256)).collect();
-        for &index in &wanted {
-            let start = end;
-            end += inventory.sizes[index][0] as usize;
-            places.insert(images[index].sha256, start..end);
-        }
-        inventory.copy(&wanted, &scratch.join(".."), |index| {
-            let mut file = File::options().write(true).open(&path)?;
-            file.seek(io::SeekFrom::Start(places[&images[index].sha256].start as u64)).map(|_| file)
-        })?;
-    }
-    Ok(Spool(files::map(&path)?, places))
 }

@@ -4,10 +4,11 @@
 //! change between releases.
 
 mod cargo;
-
+mod elf;
 mod error;
 mod image;
 mod products;
+mod repeats;
 
 #[doc(hidden)]
 pub mod arguments;
@@ -43,6 +44,8 @@ pub mod pack;
 pub mod prune;
 #[doc(hidden)]
 pub mod shrink;
+#[doc(hidden)]
+pub mod spool;
 #[doc(hidden)]
 pub mod table;
 #[doc(hidden)]

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Deserialize;
-use unibin_format::matching::{self, Device, Fit, OLDEST_CUDA, OLDEST_HIP};
-use unibin_format::{CpuLevel, CudaVersion, Image, Printable, Sm, Target};
+use unibin_format::matching::Device;
+use unibin_format::{CpuLevel, DriverVersion, Printable, Sm, Target};
 
 use crate::{Error, files, products};
 
@@ -20,69 +20,39 @@ pub struct Named {
     pub product: String,
     /// What images are matched against.
     pub device: Device,
-    rocm: Option<(u32, u32)>,
 }
 
 impl Named {
-    /// Whether `image` runs on it, or else why not. `None` for a reason means that it is for another kind of device.
-    pub fn judge(&self, image: &Image) -> Result<Fit, Option<String>> {
-        let fit = matching::judge(image, &self.device)
-            .map_err(|why| (why != matching::Refusal::OtherKind).then(|| why.to_string()))?;
-        match matching::oldest_rocm(image).zip(self.rocm).filter(|(needs, has)| has < needs) {
-            Some(((major, minor), _)) => Err(Some(format!("needs a driver for ROCm {major}.{minor} or newer"))),
-            None => Ok(fit),
-        }
-    }
-
-    /// Why the loader would not open its driver at all.
-    pub fn outdated(&self) -> Option<String> {
-        let needs = match (&self.device, self.rocm) {
-            (Device::Nvidia { driver: Some(has), .. }, _) if *has < OLDEST_CUDA => format!("CUDA {OLDEST_CUDA}"),
-            (_, Some((has, _))) if has < OLDEST_HIP => format!("ROCm {OLDEST_HIP}.0"),
-            _ => return None,
-        };
-        Some(format!("the loader needs a driver for {needs} or newer"))
-    }
-
-    /// Of these `images`, the one that the loader would try first.
-    pub fn best<'a>(&self, images: impl IntoIterator<Item = (usize, &'a Image)>) -> Option<(usize, Fit)> {
-        let suitable = images.into_iter().filter(|(_, image)| self.judge(image).is_ok());
-        matching::rank(suitable, &self.device).candidates.into_iter().next()
-    }
-
     fn has_driver(&self) -> bool {
-        self.rocm.is_some() || matches!(self.device, Device::Nvidia { driver: Some(_), .. })
+        self.device.driver().is_some()
     }
 
-    fn new(product: &str, architecture: &str, version: Option<(u32, u32)>) -> Option<Self> {
-        let cuda = version.filter(|version| version.0 >= FIRST_CUDA).map(|(major, minor)| match major {
-            100.. => CudaVersion::of_driver_release(major),
-            _ => CudaVersion { major, minor },
+    /// A `version` that is not of this vendor's driver is passed over.
+    fn new(product: &str, architecture: &str, version: Option<DriverVersion>) -> Option<Self> {
+        let cuda = version.filter(|version| version.major >= FIRST_CUDA).map(|version| match version.major {
+            release @ 100.. => DriverVersion::of_nvidia_release(release),
+            _ => version,
         });
         let device = match architecture.parse().ok()? {
             Target::Cubin(sm) | Target::Ptx(sm) => Device::Nvidia { sm: Sm::plain(sm.number), driver: cuda },
-            Target::Amd(gfx) => Device::Amd(gfx),
+            Target::Amd(gfx) => Device::Amd { gfx, driver: version.filter(|_| cuda.is_none()) },
             Target::Host(level) => Device::Cpu(level),
             _ => return None,
         };
-        let rocm = version.filter(|_| cuda.is_none() && matches!(device, Device::Amd(_)));
-        Some(Self { product: product.to_owned(), device, rocm })
+        Some(Self { product: product.to_owned(), device })
     }
 
-    /// The same device, with each setting of the features that its name leaves open.
-    pub fn settings(&self) -> Vec<Self> {
-        let Device::Amd(gfx) = &self.device else { return vec![self.clone()] };
-        gfx.settings().map(|gfx| Self { device: Device::Amd(gfx), ..self.clone() }).collect()
+    /// The device, with each setting of the features that its name leaves open.
+    pub fn settings(&self) -> Vec<Device> {
+        let Device::Amd { gfx, driver } = &self.device else { return vec![self.device.clone()] };
+        gfx.settings().map(|gfx| Device::Amd { gfx, driver: *driver }).collect()
     }
 }
 
 impl fmt::Display for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let driver = match (&self.device, self.rocm) {
-            (Device::Nvidia { driver: Some(version), .. }, _) => format!(", CUDA {version}"),
-            (_, Some((major, minor))) => format!(", ROCm {major}.{minor}"),
-            _ => String::new(),
-        };
+        let driver =
+            self.device.driver().map_or(String::new(), |(platform, version)| format!(", {platform} {version}"));
         match self.product.as_str() {
             "" => write!(f, "{}{driver}", self.device),
             product => write!(f, "{} ({}{driver})", Printable(product), self.device),
@@ -91,12 +61,13 @@ impl fmt::Display for Named {
 }
 
 /// The two leading numbers of `12.4`, `CUDA 12.4` or `535.104.05`.
-fn version(text: &str) -> Option<(u32, u32)> {
+fn version(text: &str) -> Option<DriverVersion> {
     let mut numbers = text.trim().trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == ' ').split('.');
-    Some((numbers.next()?.parse().ok()?, numbers.next().map_or(Some(0), |minor| minor.parse().ok())?))
+    let major = numbers.next()?.parse().ok()?;
+    Some(DriverVersion { major, minor: numbers.next().map_or(Some(0), |minor| minor.parse().ok())? })
 }
 
-fn required_version(text: &str) -> Result<(u32, u32), Error> {
+fn required_version(text: &str) -> Result<DriverVersion, Error> {
     version(text).ok_or_else(|| {
         Error::input(format!("`{text}` is not a driver's version"))
             .help("give a CUDA version (12.2), an NVIDIA driver (535.104) or a ROCm version (6.2)")
@@ -133,7 +104,7 @@ fn wrong_driver(version: &str, name: &str) -> Error {
 }
 
 /// `DEVICE` or `DEVICE@VERSION`.
-pub fn parse(word: &str, driver: Option<(u32, u32)>) -> Result<Named, Error> {
+pub fn parse(word: &str, driver: Option<DriverVersion>) -> Result<Named, Error> {
     let (name, own) = word.split_once('@').map_or((word, None), |(name, version)| (name, Some(version)));
     let (name, driver) = (name.trim(), own.map(required_version).transpose()?.or(driver));
     let (product, features) = name.split_at(name.find(':').unwrap_or(name.len()));
@@ -164,7 +135,7 @@ struct Listed {
 }
 
 /// The devices in what `packager devices --json` has printed. `driver` is for those that name none.
-pub fn from_json(bytes: &[u8], driver: Option<(u32, u32)>) -> Result<Vec<Named>, Error> {
+pub fn from_json(bytes: &[u8], driver: Option<DriverVersion>) -> Result<Vec<Named>, Error> {
     let refused = |why: &dyn fmt::Display| {
         Error::input(format!("this is not a list of devices: {why}"))
             .help("give the output of `packager devices --json`, in UTF-8")
@@ -185,7 +156,7 @@ pub fn this() -> Result<Vec<Named>, Error> {
 }
 
 /// A machine's different GPUs; if it has none, its CPU.
-fn of_listing(listed: Vec<Listed>, fallback: Option<(u32, u32)>) -> Result<Vec<Named>, String> {
+fn of_listing(listed: Vec<Listed>, fallback: Option<DriverVersion>) -> Result<Vec<Named>, String> {
     let mut devices = Vec::new();
     for Listed { name, target, driver } in listed {
         let device = Named::new(&name, &target, version(&driver).or(fallback))

@@ -6,6 +6,7 @@ use goblin::elf::Elf;
 use unibin_format::Target;
 
 use crate::container::{Container, Found};
+use crate::repeats::Repeats;
 
 /// A host image that is larger than this is not decoded just to be listed.
 const LARGEST_EXAMINED: u64 = 64 << 20;
@@ -37,6 +38,8 @@ impl Needs {
 
     fn add(&mut self, bytes: &[u8]) -> Option<()> {
         let elf = Elf::parse(bytes).ok().filter(|elf| elf.dynamic.is_some())?;
+        let mut names = Repeats::of("libraries' names", bytes);
+        elf.libraries.iter().try_for_each(|name| names.add(name.len())).ok()?;
         self.libraries.extend(elf.libraries.iter().map(|name| name.to_string()));
         // Read from the dynamic strings, since a stripped file may have no section that lists the versions.
         for name in elf.dynstrtab.to_vec().ok()? {

@@ -11,9 +11,9 @@ use crate::container::{self, Container};
 use crate::files::{self, Scratch};
 use crate::image::{self, Binding};
 use crate::input::{Input, Labels};
-use crate::inventory::{self, Inventory};
+use crate::inventory::Inventory;
 use crate::merge::{Contents, Namespaces, merge};
-use crate::{Error, elf_object};
+use crate::{Error, elf_object, spool};
 
 /// Packs `inputs` into `output`: an ELF object if its name ends in `.o`, else a bare bundle.
 ///
@@ -56,7 +56,7 @@ pub fn pack(inputs: &[Input], output: &Path, effort: Option<Effort>) -> Result<(
     let merged =
         merge(&sources, Namespaces::PerModule).map_err(|conflict| conflict.explain(|i| names[i].to_owned()))?;
     let scratch = Scratch::beside(output)?;
-    let spool = inventory::spool(&unpacked, &merged.catalog, &scratch)?;
+    let spool = spool::write(&unpacked, &merged.catalog, &scratch)?;
     loose.extend(spool.images());
     let (draft, absorbed) = (scratch.join("draft"), files::has_extension(output, "o").then_some(&[][..]));
     compress::complete(&merged, &loose, effort.unwrap_or_default(), &scratch, |whole| write(whole, absorbed, &draft))?;

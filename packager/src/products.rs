@@ -52,7 +52,6 @@ const PRODUCTS: &[(&str, &str)] = &[
 const BRANDS: [&str; 7] = ["NVIDIA", "GEFORCE", "TESLA", "QUADRO", "AMD", "INSTINCT", "RADEON"];
 /// What makers add to a name without changing the architecture.
 const VARIANTS: [&str; 8] = ["", "TI", "SUPER", "TISUPER", "NVL", "XT", "XTX", "GRE"];
-
 /// What may follow it: form factors, and words that say nothing.
 const TRIMMINGS: &str =
     "D NVL PCIE OAM GPU GRAPHICS LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION WORKSTATION SERVER TENSOR CORE";

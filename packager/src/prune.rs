@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use object::{Object, ObjectSection};
-use unibin_format::{Catalog, Target};
+use unibin_format::{Catalog, Target, matching};
 
 use crate::compress::{self, Effort};
 use crate::container::{self, Container, Program};
 use crate::files::{self, Scratch};
-use crate::inventory::{self, Inventory};
-use crate::machine::{self, Named};
+use crate::inventory::Inventory;
+use crate::machine;
 use crate::merge::{self, Contents, Namespaces};
-use crate::{Error, pack, shrink, table};
+use crate::{Error, elf, pack, shrink, spool, table};
 
 /// What pruning has done.
 pub struct Outcome {
@@ -52,7 +52,7 @@ pub fn prune(file: &Path, lists: &[String], output: &Path, effort: Option<Effort
 
     let scratch = Scratch::beside(output)?;
     let own: Vec<_> = bundles.iter().map(Inventory::of_bundle).collect();
-    let (spool, bundle) = (inventory::spool(&own, &pruned.catalog, &scratch)?, scratch.join("pruned"));
+    let (spool, bundle) = (spool::write(&own, &pruned.catalog, &scratch)?, scratch.join("pruned"));
     let effort = effort.unwrap_or(Effort::of(&whole.catalog.blocks));
     compress::complete(&pruned, &spool.images().collect(), effort, &scratch, |all| pack::write(all, None, &bundle))?;
 
@@ -75,7 +75,7 @@ pub fn prune(file: &Path, lists: &[String], output: &Path, effort: Option<Effort
 
 /// Whether all that an object would add to a program is ours.
 fn is_packed_object(bytes: &[u8]) -> Result<bool, Error> {
-    let file = object::File::parse(bytes)?;
+    let file = elf::parse(bytes)?;
     let is_ours = |name: &str| {
         name.ends_with(".unibin") || name.starts_with(".note") || name.ends_with("tab") || name == ".group"
     };
@@ -85,49 +85,54 @@ fn is_packed_object(bytes: &[u8]) -> Result<bool, Error> {
 /// The images to keep, and warnings of what the devices cannot run.
 fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<String>), Error> {
     let (mut kept, mut devices, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let target = |index: usize| &catalog.images[index].target;
     for word in machine::words(lists) {
-        let of_kind = |index: &usize| catalog.images[*index].target.kind().eq_ignore_ascii_case(word.trim());
-        match word.trim().to_ascii_lowercase().as_str() {
-            "host" | "ptx" => kept.extend((0..catalog.images.len()).filter(of_kind)),
-            lower if lower.starts_with("compute_") => {
-                let target: Target = lower.parse()?;
-                kept.extend((0..catalog.images.len()).filter(|&index| catalog.images[index].target == target));
+        let (all, kind) = (0..catalog.images.len(), word.trim().to_ascii_lowercase());
+        match (kind.as_str(), word.split('@').next().unwrap_or(word).parse()) {
+            ("host" | "ptx", _) => kept.extend(all.filter(|&index| target(index).kind() == kind)),
+            (_, Ok(Target::Ptx(_))) => {
+                // It names images, not a device, so it takes no driver's version.
+                let ptx: Target = word.parse()?;
+                kept.extend(all.filter(|&index| *target(index) == ptx));
             }
             _ => devices.extend(machine::named(&[word.to_owned()], None)?),
         }
     }
-    // A module's globals, or even its being loaded, may matter though it has no kernel.
-    let mut modules = vec![Vec::new(); catalog.modules.len()];
-    catalog.images.iter().enumerate().for_each(|(index, image)| modules[image.module].push(index));
-    catalog.entries.iter().for_each(|entry| modules[entry.module].clear());
-    let best = |device: &Named, images: &[usize]| -> Vec<usize> {
-        let pick = |setting: Named| setting.best(images.iter().map(|&index| (index, &catalog.images[index])));
-        device.settings().into_iter().filter_map(pick).map(|(index, _)| index).collect()
-    };
+    let (choices, kernels) = (choices(catalog), catalog.images_by_kernel());
     for device in &devices {
-        let needs = catalog.entries.iter().map(|entry| &entry.images).chain(&modules);
-        kept.extend(needs.flat_map(|images| best(device, images)));
-        let mut lacking = Vec::new();
-        for (&(_, name), images) in &catalog.images_by_kernel() {
-            if best(device, images).is_empty() {
-                kept.extend(
-                    images.iter().copied().filter(|&index| matches!(catalog.images[index].target, Target::Host(_))),
-                );
-                lacking.push(name);
-            }
+        let mut taken = BTreeSet::new();
+        for setting in device.settings() {
+            let best = |images: &Vec<usize>| {
+                let ranking = matching::rank(images.iter().map(|&index| (index, &catalog.images[index])), &setting);
+                ranking.candidates.first().map(|&(index, _)| index)
+            };
+            taken.extend(choices.iter().filter_map(best));
         }
+        let mut lacking = Vec::new();
+        for (&(_, name), images) in kernels.iter().filter(|(_, images)| !images.iter().any(|i| taken.contains(i))) {
+            kept.extend(images.iter().filter(|&&index| matches!(target(index), Target::Host(_))));
+            lacking.push(name);
+        }
+        kept.extend(taken);
         if !lacking.is_empty() {
-            warnings
-                .push(format!("{device} has no image of {}; any for the host is kept", table::some_names(&lacking)));
+            let names = table::some_names(&lacking);
+            warnings.push(format!("{device} has no image of {names}; any for the host is kept"));
         }
     }
     if kept.is_empty() {
-        let targets: BTreeSet<_> = catalog.images.iter().map(|image| &image.target).collect();
-        return Err(
-            Error::input("none of its images suits these devices").help(format!("it has {}", table::commas(targets)))
-        );
+        let targets = table::commas(catalog.images.iter().map(|image| &image.target).collect::<BTreeSet<_>>());
+        return Err(Error::input("none of its images suits these devices").help(format!("it has {targets}")));
     }
     Ok((kept, warnings))
+}
+
+/// Each set of images out of which a device takes one: those of an entry, or of a module that has no entry.
+fn choices(catalog: &Catalog) -> BTreeSet<Vec<usize>> {
+    // That a module is loaded may matter, though it defines nothing.
+    let mut modules = vec![Vec::new(); catalog.modules.len()];
+    catalog.images.iter().enumerate().for_each(|(index, image)| modules[image.module].push(index));
+    catalog.entries.iter().for_each(|entry| modules[entry.module].clear());
+    catalog.entries.iter().map(|entry| entry.images.clone()).chain(modules).collect()
 }
 
 /// `whole` with only the images `kept`. Those that shared a block with another, or `all`, are left to be compressed.
@@ -144,7 +149,6 @@ fn keep<'a>(whole: &Contents<'a>, kept: &BTreeSet<usize>, all: bool) -> Contents
     }
     // A kernel that has lost every image keeps its entry, so that programs which name it still link.
     let places: HashMap<_, _> = kept.iter().zip(0..).collect();
-
     for entry in &mut pruned.catalog.entries {
         entry.images = entry.images.iter().filter_map(|image| places.get(image).copied()).collect();
     }

@@ -134,6 +134,11 @@ static int describe(char *properties, size_t size, size_t architecture, int devi
 }
 
 const char *hipGetErrorName(hipError_t code) { return sim_error_name(code) ?: "an unknown error"; }
+hipError_t hipGetLastError(void) {
+    int last = sim_last_error;
+    sim_last_error = SIM_OK;
+    return last;
+}
 hipError_t hipInit(unsigned flags) { return SIM_CALL(sim_init(flags)); }
 hipError_t hipRuntimeGetVersion(int *version) {
     return SIM_CALL((*version = atoi(sim_setting("VERSION")) ?: HIP_VERSION, 0));

@@ -43,6 +43,8 @@ struct work {
 
 int sim_device_count;
 char sim_devices[SIM_MOST_DEVICES][64];
+_Thread_local int sim_last_error;
+void (*sim_on_entry)(const char *function);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct thing *things;
 static pid_t initialised_in;
@@ -70,7 +72,19 @@ const char *sim_error_name(int code) {
     return code == SIM_OUT_OF_MEMORY ? "OUT_OF_MEMORY" : code < 1000 ? "A_SIMULATED_ERROR" : NULL;
 }
 
+/* Says that the caller has broken a rule, as opposed to having met a limit. */
+static int misuse(int code, const char *what) {
+    sim_log("misuse: %s", what);
+    return code;
+}
+
+static void check_last_error(void) {
+    if (sim_last_error && !strcmp(sim_vendor, "HIP")) misuse(0, "an error is left for hipGetLastError");
+}
+
 int sim_enter(const char *function) {
+    if (sim_on_entry) sim_on_entry(function);
+    check_last_error();
     if (initialised_in && initialised_in != getpid()) abort(); /* a real driver hangs or worse after a fork */
     pthread_mutex_lock(&lock);
     char numbered[32];
@@ -86,17 +100,12 @@ int sim_enter(const char *function) {
 
 int sim_leave(int result) {
     pthread_mutex_unlock(&lock);
-    return result;
-}
-
-/* Says that the caller has broken a rule, as opposed to having met a limit. */
-static int misuse(int code, const char *what) {
-    sim_log("misuse: %s", what);
-    return code;
+    return sim_last_error = result;
 }
 
 __attribute__((destructor)) static void report_leftovers(void) {
     int left[STREAM + 1] = {0}, queued = 0;
+    check_last_error();
     for (struct thing *thing = things; thing; thing = thing->next) left[thing->kind]++, queued += thing->queue != NULL;
     if (initialised_in == getpid())
         sim_log("exit allocations=%d modules=%d busy=%d", left[MEMORY], left[MODULE], queued);

@@ -71,6 +71,11 @@ const char *sim_setting(const char *name);
 void sim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *sim_error_name(int code);
 
+/* What this thread's last failed call gave. HIP's callers must take it, or the program's own code would find it. */
+extern _Thread_local int sim_last_error;
+/* A test program may set it, to be called at the start of each entry point, with no lock held. */
+extern __attribute__((visibility("default"))) void (*sim_on_entry)(const char *function);
+
 /* Every entry point is `return SIM_CALL(expression)`: it takes the one lock, and may fail instead, as FAIL asks. */
 int sim_enter(const char *function);
 int sim_leave(int result);

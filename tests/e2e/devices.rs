@@ -17,7 +17,7 @@ fn without_a_working_driver_the_host_runs_it_in_silence() {
         (Machine::of(""), "AMD: hipInit failed with A_SIMULATED_ERROR (100)"),
         (Machine::of("sm_80").with("SIM_CUDA_FAIL", "cuInit=34"), "cuInit failed with A_SIMULATED_ERROR (34)"),
         (Machine::of("sm_80").with("SIM_CUDA_VERSION", "10020"), "too old: it is for CUDA 10.2"),
-        (Machine::of("gfx906").with("SIM_HIP_VERSION", "40500000"), "too old: HIP 5.0"),
+        (Machine::of("gfx906").with("SIM_HIP_VERSION", "40500000"), "too old: it is for ROCm 4.5, and 5.0"),
         (cuda(Machine::cuda_driver("SIM_LACKS_A_FUNCTION")), "it has no cuLaunchKernel"),
         (cuda(case.path("k.o")), "NVIDIA: "),
     ] {

@@ -33,6 +33,7 @@ fn every_clause_and_routine_works_on_cpu_devices_and_a_simulated_nvidia_gpu() {
         assert!(!ran.events("launch device=1").is_empty());
     }
     assert_eq!(case.listed("app", "images", "convention"), "openmp openmp openmp");
+    case.sh("packager extract app --arch ptx -o images; grep -q callprototype images/*");
     assert!(!case.sh("ldd app").contains("omptarget") && !case.sh("ldd app").contains("LLVM"));
 }
 
@@ -74,6 +75,9 @@ fn reductions_and_generic_regions_run_on_simulated_gpus_and_on_the_host() {
     let image = |kind: &str| images.lines().find(|file| file.ends_with(kind)).unwrap();
     case.twin(image(".hsaco"), image(".so"));
     case.twin(image(".cubin"), image(".ptx"));
+    for instruction in ["barrier.sync", "shfl.sync.down", "atom.inc"] {
+        case.sh(&format!("grep -qF {instruction} images/*.ptx"));
+    }
     for (machine, seed) in [("sm_70", 1), ("sm_80", 2), ("sm_90", 3)] {
         let ran = case.passes(&Machine::of(machine), &format!("SIM_CUDA_SEED={seed} ./app"));
         assert_eq!(ran.stdout, "3 teams of 64\n");
@@ -181,6 +185,11 @@ fn the_examples_build_with_cmake_and_use_every_device() {
         assert_eq!(case.fails(&mixed, script, &[]).stdout, "the region ran on the host\n");
     }
     case.fails(&Machine::of("sm_60"), "./left-host", &["no image of this program runs on", "--offload-arch=sm_60"]);
+    case.fails(
+        &Machine::of("sm_60"),
+        "UNIBIN_DEVICE=nvidia ./left-host",
+        &["no image: rebuild with --offload-arch=sm_60"],
+    );
     let spread = case.on(&mixed, "./spread");
     assert_eq!((&*spread.stdout, spread.events("launch").len()), ("3 part(s): correct\n", 2));
     let answers =

@@ -110,6 +110,12 @@ fn threads_share_every_device() {
 }
 
 #[test]
+fn no_thread_lowers_the_shared_memory_that_another_has_asked_for() {
+    let ran = program("shared_limit").passes(&Machine::of("sm_80"), "./app");
+    assert_eq!(["shared=65536", "shared=98304"].map(|size| ran.events(size).len()), [1, 1]);
+}
+
+#[test]
 fn the_host_runs_as_many_threads_as_it_may() {
     let case = program("process");
     let cores = std::thread::available_parallelism().unwrap().get();

@@ -40,6 +40,8 @@ static void mistakes(void) {
     REFUSED(add(99, a, 8, 1), NO_DEVICE, "there is no device 99");
     REFUSED(add(-7, a, 8, 1), NO_DEVICE, "there is no device -7");
     REFUSED(unibin_launch(D, NULL, 0, NULL, 0), ARGUMENT, "null");
+    REFUSED(unibin_omp_target_update(D, &(unibin_omp_clauses){.reserved = {0, 1}}, NULL, 0), ARGUMENT, "reserved");
+    REFUSED(unibin_acc_parallel(D, 0, kernel, &(unibin_acc_clauses){.reserved = {1}}, NULL, 0), ARGUMENT, "reserved");
     REFUSED(unibin_get_model(NULL), ARGUMENT, "null");
     REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_VALUE(n))), ARGUMENT, "only arrays");
     REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 1), UNIBIN_ALLOC(a + 1, 1ull << 50))), OUT_OF_MEMORY,

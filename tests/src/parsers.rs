@@ -37,7 +37,7 @@ fn container(bytes: &[u8]) {
         inventory.catalog.entries.iter().for_each(|entry| drop(table::demangled(&entry.name)));
     }
     for device in machine::named(&["sm_86@11.4,gfx90a:xnack-@6.0,host".into()], None).unwrap() {
-        check::outcomes(&check::kernels(&inventories), &device);
+        check::outcomes(&check::kernels(&inventories), &device.device);
     }
 }
 

@@ -7,36 +7,18 @@ use std::path::{Path, PathBuf};
 use unibin_format::{Target, x86};
 use unibin_packager::files;
 
+use crate::own_flags::split;
+
 /// The program that clang looks for in its `-B` folders when it links with offloading.
 pub const STOCK_NAME: &str = "clang-linker-wrapper";
 pub const NVIDIA: &str = "nvptx64-nvidia-cuda";
 pub const AMD: &str = "amdgcn-amd-amdhsa";
 
 /// Flags for the stock wrapper that change nothing here, since device code is always linked in one way.
-const PASSED_OVER: [&str; 22] = [
-    "--host-triple=",
-    "--opt-level=",
-    "--device-debug",
-    "--device-compiler=",
-    "--offload-opt=",
-    "--bitcode-library=",
-    "--builtin-bitcode=",
-    "--clang-backend",
-    "--embed-bitcode",
-    "--wrapper-",
-    "--save-temps",
-    "--compress",
-    "--compression-level=",
-    "--pass-remarks",
-    "--offload-pass-",
-    "--rocm-path=",
-    "--should-extract=",
-    "--relocatable-device",
-    "-mllvm=",
-    "--lto-debug-pass-manager",
-    "--sysroot-device=",
-    "--override-image=",
-];
+const PASSED_OVER: &str = "--bitcode-library --builtin-bitcode --clang-backend --compress --compression-level \
+    --device-compiler --device-debug --embed-bitcode --host-triple -mllvm --offload-opt --opt-level --override-image \
+    --pass-remarks --pass-remarks-analysis --pass-remarks-missed --save-temps --should-extract --wrapper-jobs \
+    --wrapper-time-trace --wrapper-time-trace-granularity --wrapper-verbose";
 
 /// What clang has said about device code, when we are its linker wrapper.
 #[derive(Default)]
@@ -45,7 +27,7 @@ pub struct Offload {
     pub cuda_path: Option<PathBuf>,
     pub ptxas_flags: Vec<OsString>,
     /// `-Xoffload-linker`: each word, perhaps after `TRIPLE=`.
-    pub linker_flags: Vec<String>,
+    pub linker_flags: Vec<OsString>,
 }
 
 impl Offload {
@@ -53,20 +35,14 @@ impl Offload {
     pub fn take(&mut self, words: &mut Vec<OsString>) -> Option<OsString> {
         let (mut linker, mut rest) = (None, std::mem::take(words).into_iter());
         while let Some(word) = rest.next() {
-            let value =
-                |flag: &str| word.as_bytes().strip_prefix(flag.as_bytes()).map(|v| OsStr::from_bytes(v).to_owned());
-            if let Some(path) = value("--linker-path=") {
-                linker = Some(path);
-            } else if let Some(path) = value("--cuda-path=") {
-                self.cuda_path = Some(path.into());
-            } else if let Some(flag) = value("--ptxas-arg=") {
-                self.ptxas_flags.push(flag);
-            } else if let Some(flag) = value("--device-linker=") {
-                self.linker_flags.push(flag.to_string_lossy().into_owned());
-            } else if word == "-mllvm" {
-                rest.next();
-            } else if value("--compress-debug").is_some() || !PASSED_OVER.iter().any(|flag| value(flag).is_some()) {
-                words.push(word);
+            match split(&word) {
+                ("--linker-path", Some(path)) => linker = Some(path.into()),
+                ("--cuda-path", Some(path)) => self.cuda_path = Some(path.into()),
+                ("--ptxas-arg", Some(flag)) => self.ptxas_flags.push(flag.into()),
+                ("--device-linker", Some(flag)) => self.linker_flags.push(flag.into()),
+                ("-mllvm", None) => drop(rest.next()),
+                (name, _) if PASSED_OVER.split(' ').any(|flag| flag == name) => {}
+                _ => words.push(word),
             }
         }
         self.is_asked = true;
@@ -108,7 +84,7 @@ pub fn rewrite(program: &OsStr, words: &[OsString]) -> Option<Vec<OsString>> {
     };
     let (mut kept, mut added) = (words.to_vec(), vec!["--start-no-unused-arguments".to_owned()]);
     let mut all: Vec<_> = triples.iter().copied().chain(architectures.iter().filter_map(|a| triple_of(a))).collect();
-    let is_cpu = |triple: &str| !triple.starts_with("nvptx") && !triple.starts_with("amdgcn");
+    let is_cpu = |triple: &str| ![NVIDIA, AMD].iter().any(|gpu| family(gpu) == family(triple));
 
     // clang would give every architecture to every triple, so each is told its own.
     let is_mixed = !architectures.is_empty() && (!triples.is_empty() || all.iter().any(|triple| is_cpu(triple)));
@@ -118,7 +94,6 @@ pub fn rewrite(program: &OsStr, words: &[OsString]) -> Option<Vec<OsString>> {
             !is_forwarded(words, place) && ["-fopenmp-targets=", "--offload-arch="].iter().any(names_targets)
         };
         kept = (0..words.len()).filter(|&place| !is_replaced(place)).map(|place| words[place].clone()).collect();
-        let family = |triple: &str| triple.split('-').next().unwrap_or_default().to_owned();
         all.sort_by_key(|triple| family(triple));
         all.dedup_by_key(|triple| family(triple));
         added.push(format!("-fopenmp-targets={}", all.join(",")));
@@ -138,6 +113,11 @@ pub fn rewrite(program: &OsStr, words: &[OsString]) -> Option<Vec<OsString>> {
     Some(kept)
 }
 
+/// The first part of a triple, which is all that its spellings have in common.
+pub fn family(triple: &str) -> &str {
+    triple.split('-').next().unwrap_or_default()
+}
+
 /// CUDA and HIP take `--offload-arch` too, and may use OpenMP on the host.
 fn is_kernel_language(program: &OsStr, words: &[OsString]) -> bool {
     let is_named = |pair: &[OsString]| pair[0] == "-x" && (pair[1] == "hip" || pair[1] == "cuda");
@@ -146,6 +126,15 @@ fn is_kernel_language(program: &OsStr, words: &[OsString]) -> bool {
             || ["cu", "hip"].iter().any(|extension| files::has_extension(word.as_ref(), extension))
     };
     Path::new(program).ends_with("hipcc") || words.windows(2).any(is_named) || words.iter().any(is_implied)
+}
+
+#[test]
+fn only_the_stock_wrappers_own_flags_are_taken() {
+    let line = "--host-triple=t --linker-path=/a=b/ld --compress -mllvm -x a.o \
+        --compress-sections=s=zstd --compress-debug-sections";
+    let mut words = line.split(' ').map(OsString::from).collect();
+    assert_eq!(Offload::default().take(&mut words), Some("/a=b/ld".into()));
+    assert_eq!(words, ["a.o", "--compress-sections=s=zstd", "--compress-debug-sections"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, RelocationFlags
 use unibin_format::openmp::{Declared, Layout};
 use unibin_format::x86;
 use unibin_packager::files::{self, Scratch};
-use unibin_packager::{Error, compile::depfile};
+use unibin_packager::{Error, compile::depfile, foreign::llvm};
 
 const PREFIXES: [&str; 2] = ["__tgt_", "omp_target_"];
 /// Only code that LLVM's own wrapper has linked calls this. Its images are for LLVM's own runtime.
@@ -71,7 +71,7 @@ pub fn declared_names(path: &Path) -> Result<BTreeSet<String>, Error> {
                     return Err(Error::input(format!(
                         "it has offload entries of version {version}, and only 1 is known"
                     ))
-                    .help("build it with clang 19 to 22, or use a newer release of unibin"));
+                    .help(llvm::OTHER_CLANG));
                 }
                 _ => names.extend(name_at(declaration.name).map(|name| name.to_string_lossy().into_owned())),
             }

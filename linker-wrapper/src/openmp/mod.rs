@@ -6,9 +6,9 @@
 
 pub mod driver;
 mod host;
+mod linking;
 mod objects;
 mod select;
-mod target;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -64,7 +64,7 @@ pub fn link_images(
     }
     tools.find_assemblers(plans.iter().map(|plan| &plan.target), line.offload.cuda_path.as_deref())?;
 
-    let link = target::Link { line, tools: &tools, scratch, wanted: &wanted, inputs: &inputs };
+    let link = linking::Link { line, tools: &tools, scratch, wanted: &wanted, inputs: &inputs };
     let linked: Vec<_> = plans.par_iter().with_max_len(1).map(|plan| link.run(plan)).collect();
     let mut images = Vec::new();
     for result in linked {

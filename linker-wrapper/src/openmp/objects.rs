@@ -1,20 +1,20 @@
 //! Taking the device code out of the objects and archives of a link.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use memchr::memmem;
 use object::{Object as _, ObjectKind, ObjectSection};
 use rayon::prelude::*;
 use unibin_format::openmp::Layout;
-use unibin_format::{CpuLevel, Target};
+use unibin_format::{CpuLevel, Target, x86};
 use unibin_packager::Error;
 use unibin_packager::container::Container;
 use unibin_packager::files::{self, Scratch};
-use unibin_packager::foreign::llvm::{self, Record};
+use unibin_packager::foreign::llvm::{self, BITCODE, Record};
 use unibin_packager::tools::{self, Tools};
 
-const BITCODE: &[u8] = b"BC\xc0\xde";
+use super::driver::{AMD, NVIDIA, family};
 
 /// What one source file has for the devices.
 pub struct Object {
@@ -60,12 +60,7 @@ pub fn read(containers: &[Container], tools: &Tools, scratch: &Scratch) -> Resul
 }
 
 /// With `-flto` an object is bitcode, and has no sections until it has been compiled.
-fn compiled(
-    bitcode: &[u8],
-    tools: &Tools,
-    folder: &std::path::Path,
-    scratch: &Scratch,
-) -> Result<Option<files::Mmap>, Error> {
+fn compiled(bitcode: &[u8], tools: &Tools, folder: &Path, scratch: &Scratch) -> Result<Option<files::Mmap>, Error> {
     if memmem::find(bitcode, b"llvm.embedded.object").is_none() {
         return Ok(None);
     }
@@ -78,7 +73,7 @@ fn compiled(
 }
 
 /// If `bytes` are an object with device code: whether it declares anything, and that code, written into `folder`.
-fn units(bytes: &[u8], folder: &std::path::Path) -> Result<Option<(bool, Vec<Unit>)>, Error> {
+fn units(bytes: &[u8], folder: &Path) -> Result<Option<(bool, Vec<Unit>)>, Error> {
     let Some(file) = object::File::parse(bytes).ok().filter(|file| file.kind() == ObjectKind::Relocatable) else {
         return Ok(None);
     };
@@ -108,9 +103,10 @@ fn target_of(record: &Record<'_>) -> Result<Target, Error> {
         )
         .help("compile it with --no-offload-new-driver"));
     }
-    match (triple.split('-').next(), architecture.parse()) {
-        (Some("nvptx64"), Ok(target @ Target::Cubin(_))) | (Some("amdgcn"), Ok(target @ Target::Amd(_))) => Ok(target),
-        (Some(family), _) if family.parse() == Ok(CpuLevel::BASELINE) => Ok(Target::Host(CpuLevel::BASELINE)),
+    match architecture.parse() {
+        Ok(target @ Target::Cubin(_)) if family(triple) == family(NVIDIA) => Ok(target),
+        Ok(target @ Target::Amd(_)) if family(triple) == family(AMD) => Ok(target),
+        _ if x86::is_triple(triple) => Ok(Target::Host(CpuLevel::BASELINE)),
         _ => Err(Error::input(format!("it has device code for `{triple} {architecture}`, which is not supported"))
             .help("name NVIDIA or AMD architectures in --offload-arch, or the CPU as `host`")),
     }

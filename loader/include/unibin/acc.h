@@ -19,7 +19,7 @@ typedef struct unibin_acc_clauses {
     uint32_t num_workers;
     uint32_t vector_length;
     uint64_t trip_count;
-    uint64_t reserved[2];
+    uint64_t reserved[2]; /* must be zero */
 } unibin_acc_clauses;
 
 /* The constructs. On a queue, data is present or absent as soon as the call returns, and copies and kernels follow in
@@ -35,8 +35,7 @@ unibin_status unibin_acc_update(int device, int queue, const unibin_arg *items, 
 unibin_status unibin_acc_copy(int device, int queue, int to_device, void *to, int from_device, const void *from,
                               size_t size);
 
-/* Make the device's copy of a pointer point to the device's copy of its target, and undo that. Attachments are counted.
- */
+/* Make the device's copy of a pointer point to the device's copy of its target, and undo that. Both are counted. */
 unibin_status unibin_acc_attach_pointer(int device, int queue, void **pointer);
 unibin_status unibin_acc_detach_pointer(int device, int queue, void **pointer, int finalize);
 
@@ -204,8 +203,7 @@ UNIBIN__MEMCPY(memcpy_to_device, UNIBIN_DEFAULT, UNIBIN_HOST)
 UNIBIN__MEMCPY(memcpy_from_device, UNIBIN_HOST, UNIBIN_DEFAULT)
 UNIBIN__MEMCPY(memcpy_device, UNIBIN_DEFAULT, UNIBIN_DEFAULT)
 
-/* Between two devices' copies of present host data. The devices are given by their numbers; the queue is the source's.
- */
+/* Between two devices' copies of present host data. The devices are given by number; the queue is the source's. */
 static inline unibin_status unibin_acc_memcpy_d2d_async(void *to, const void *from, size_t size, int to_device,
                                                         int from_device, int queue) {
     void *target = NULL, *source = NULL;

@@ -30,7 +30,7 @@ typedef struct unibin_omp_clauses {
     int nowait; /* defer the construct, mapping included; its arrays must last until it has been waited for */
     const unibin_omp_depend *depend;
     size_t num_depend;
-    uint64_t reserved[2];
+    uint64_t reserved[2]; /* must be zero */
 } unibin_omp_clauses;
 
 /* The constructs. A `target data` region is an enter and an exit. Exit and update pass over absent data, unless it is

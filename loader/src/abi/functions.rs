@@ -2,11 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use unibin_format::Printable;
-
 use super::types::{AccClauses, DeviceInfo, Grid, OmpClauses, OmpRectangle, give, list, one, text};
 use super::{Argument, Depend, Handle};
-use crate::backend::{Address, DeviceType, Direction, Stream, Transfer};
+use crate::backend::{Address, DeviceType, Stream};
 use crate::device::{Copying, Device, Rectangle, Wish};
 use crate::error::{Result, error};
 use crate::model::{self, Construct, acc, omp};
@@ -35,37 +33,6 @@ fn copying([to, from]: [(c_int, *const c_void); 2], part: &Rectangle<'_>) -> Res
 fn device_type(number: c_int) -> Result<Option<DeviceType>> {
     let known = || DeviceType::from_number(number).ok_or_else(|| error!(Argument, "{number} is not a type of device"));
     (number != 0).then(known).transpose()
-}
-
-/// # Safety
-/// `name` is a C string, and `host` is valid.
-unsafe fn copy_global(
-    near: *const c_void,
-    device: c_int,
-    name: *const c_char,
-    offset: usize,
-    host: Argument,
-) -> Result {
-    // SAFETY: passed on to the caller.
-    let (device, name) = (on(device)?, unsafe { text(name) }?);
-    let (address, size) = runtime::get()?.find_global(near as usize, &name, device)?;
-    host.check()?;
-    if offset > size || host.size > size - offset {
-        return Err(error!(
-            Argument,
-            "global `{}` has {size} bytes, so {} at offset {offset} do not fit",
-            Printable(&name),
-            host.size
-        ));
-    }
-    let (global, local) = (address + offset as Address, host.address as Address);
-    let transfer = match host.has(Argument::TO) {
-        true => Transfer { direction: Direction::ToDevice, to: global, from: local, size: host.size },
-        false => Transfer { direction: Direction::ToHost, to: local, from: global, size: host.size },
-    };
-    // SAFETY: the range has been found to lie within the global.
-    unsafe { device.transfer(Some(transfer).filter(|_| host.size > 0).as_slice()) }
-        .map_err(|error| error.within(device))
 }
 
 super::interface! {
@@ -123,7 +90,7 @@ super::interface! {
         Ok(())
     }
     fn unibin_init_device(device: c_int) {
-        on(device).and_then(|device| device.backend.activate().map_err(|e| e.within(device)))
+        on(device).and_then(|device| device.activate().map_err(|e| e.within(device)))
     }
 
     fn unibin_find_kernel_near(near: *const c_void, name: *const c_char, kernel: *mut *const Handle) {
@@ -144,13 +111,13 @@ super::interface! {
         model::launch(device, kernel, grid.wish(), grid.stream, list(arguments, count)?)
     }
     fn unibin_stream_create(device: c_int, stream: *mut Stream) {
-        give(stream, || on(device)?.backend.create_stream())
+        give(stream, || on(device)?.create_stream())
     }
     fn unibin_stream_wait(device: c_int, stream: Stream) {
-        on(device)?.backend.finish_stream(stream, false)
+        on(device)?.finish_stream(stream, false)
     }
     fn unibin_stream_destroy(device: c_int, stream: Stream) {
-        on(device)?.backend.finish_stream(stream, !stream.is_null())
+        on(device)?.finish_stream(stream, !stream.is_null())
     }
 
     fn unibin_map(device: c_int, items: *const Argument, count: usize) {
@@ -183,9 +150,7 @@ super::interface! {
         })
     }
     fn unibin_free(device: c_int, pointer: Address) {
-        on(device).and_then(|device| {
-            if pointer == 0 { Ok(()) } else { device.backend.free(pointer).map_err(|e| e.within(device)) }
-        })
+        on(device).and_then(|device| if pointer == 0 { Ok(()) } else { device.free(pointer) })
     }
     fn unibin_copy(to_device: c_int, to: *const c_void, from_device: c_int, from: *const c_void, size: usize) {
         plain_copy([(to_device, to), (from_device, from)], size)?.run()
@@ -198,7 +163,8 @@ super::interface! {
         host: usize,
         size: usize,
     ) {
-        copy_global(near, device, name, offset, Argument { address: host, size, flags: Argument::FROM })
+        let host = Argument { address: host, size, flags: Argument::FROM };
+        model::copy_global(near as usize, device, &text(name)?, offset, host)
     }
     fn unibin_write_global_near(
         near: *const c_void,
@@ -208,7 +174,8 @@ super::interface! {
         host: usize,
         size: usize,
     ) {
-        copy_global(near, device, name, offset, Argument { address: host, size, flags: Argument::TO })
+        let host = Argument { address: host, size, flags: Argument::TO };
+        model::copy_global(near as usize, device, &text(name)?, offset, host)
     }
 
     fn unibin_omp_target(
@@ -252,15 +219,7 @@ super::interface! {
         arguments: *const Argument,
         count: usize,
     ) {
-        let AccClauses { num_gangs, num_workers, vector_length, trip_count, .. } =
-            clauses.as_ref().copied().unwrap_or_default();
-        acc::parallel(
-            device,
-            queue,
-            kernel,
-            acc::wish(num_gangs, num_workers, vector_length, trip_count),
-            list(arguments, count)?,
-        )
+        acc::parallel(device, queue, kernel, AccClauses::read(clauses)?, list(arguments, count)?)
     }
     fn unibin_acc_data_begin(device: c_int, queue: c_int, items: *const Argument, count: usize) {
         acc::data(acc::BEGIN, device, queue, list(items, count)?)
@@ -346,6 +305,6 @@ super::interface! {
         give(count, || Ok(one(list)?.len() as i64))
     }
     fn unibin_llvm_shares_memory(device: c_int, shares: *mut c_int) {
-        give(shares, || Ok(on(device)?.backend.details().shares_memory.into()))
+        give(shares, || Ok(on(device)?.details().shares_memory.into()))
     }
 }

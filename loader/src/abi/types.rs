@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use super::Depend;
 use crate::device::{Device, Rectangle, Wish};
 use crate::error::{Result, error};
-use crate::model::omp::Timing;
+use crate::model::{acc, omp::Timing};
 use crate::runtime::Runtime;
 
 /// `UNIBIN_NO_NUMBER`
@@ -82,8 +82,9 @@ impl OmpClauses {
     pub(super) unsafe fn read<'a>(clauses: *const Self) -> Result<(Wish, Timing<'a>)> {
         // SAFETY: passed on to the caller.
         unsafe {
-            let Self { num_teams, thread_limit, trip_count, nowait, depend, num_depend, .. } =
+            let Self { num_teams, thread_limit, trip_count, nowait, depend, num_depend, reserved } =
                 clauses.as_ref().copied().unwrap_or_default();
+            check_reserved(reserved)?;
             let timing = Timing { nowait: nowait != 0, depend: list(depend as *const Depend, num_depend)? };
             Ok((Wish::Limits { teams: num_teams, threads: thread_limit, trip_count }, timing))
         }
@@ -99,6 +100,25 @@ pub struct AccClauses {
     pub vector_length: u32,
     pub trip_count: u64,
     pub reserved: [u64; 2],
+}
+
+impl AccClauses {
+    /// # Safety
+    /// `clauses` is null or valid.
+    pub(super) unsafe fn read(clauses: *const Self) -> Result<Wish> {
+        // SAFETY: passed on to the caller.
+        let Self { num_gangs, num_workers, vector_length, trip_count, reserved } =
+            unsafe { clauses.as_ref() }.copied().unwrap_or_default();
+        check_reserved(reserved).map(|()| acc::wish(num_gangs, num_workers, vector_length, trip_count))
+    }
+}
+
+/// A later release can give these words a meaning only if no program has got away with leaving them unset.
+fn check_reserved(words: [u64; 2]) -> Result {
+    if words != [0; 2] {
+        return Err(error!(Argument, "the reserved words of the clauses are not zero\nhelp: start from `= {{0}}`"));
+    }
+    Ok(())
 }
 
 /// `unibin_omp_rectangle`. In each pair the destination is first.

@@ -10,13 +10,12 @@ use std::sync::OnceLock;
 use cudarc::driver::sys::{
     CUcontext, CUdevice, CUdevice_attribute as Attribute, CUfunction, CUfunction_attribute, CUresult,
 };
-use unibin_format::matching::{self, OLDEST_CUDA};
-use unibin_format::{CudaVersion, Sm};
+use unibin_format::{DriverVersion, Platform, Sm, matching};
 
 use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
-use crate::error::{Result, error};
+use crate::error::Result;
 
 const _: () = {
     assert!(gpu::OUT_OF_MEMORY == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int);
@@ -60,10 +59,8 @@ pub fn discover() -> Result<Vec<Result<Found>>> {
     let (mut version, mut count) = (0, 0);
     // SAFETY: it writes one integer, and may be called before `cuInit`.
     unsafe { call!(cuda, cuda.own.version, &mut version) }?;
-    let version = CudaVersion { major: version as u32 / 1000, minor: version as u32 % 1000 / 10 };
-    if version < OLDEST_CUDA {
-        return Err(error!(Driver, "the driver is too old: it is for CUDA {version}, and {OLDEST_CUDA} is needed"));
-    }
+    let version = DriverVersion { major: version as u32 / 1000, minor: version as u32 % 1000 / 10 };
+    gpu::check_version(Platform::Cuda, version)?;
     // SAFETY: the first takes flags that must be zero; the second writes one integer.
     unsafe { call!(cuda, cuda.own.init, 0).and_then(|()| call!(cuda, cuda.own.count, &mut count)) }?;
     Ok((0..count).map(|ordinal| cuda.describe(ordinal, version)).collect())
@@ -113,7 +110,7 @@ impl Cuda {
         }
     }
 
-    fn describe(&'static self, ordinal: c_int, driver: CudaVersion) -> Result<Found> {
+    fn describe(&'static self, ordinal: c_int, driver: DriverVersion) -> Result<Found> {
         let (mut handle, mut name, mut memory) = (0, [0u8; 256], 0);
         // SAFETY: each call writes one value, or text of at most the length given.
         unsafe {

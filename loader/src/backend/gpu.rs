@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::SmallVec;
-use unibin_format::Target;
+use unibin_format::{DriverVersion, Image, Platform, Target};
 
 use super::{Address, Backend, Details, Direction, Function, Launch, Limit, LoadedImage, Stream, Transfer};
 use crate::error::{Result, error};
@@ -124,10 +124,14 @@ pub trait Vendor: Sync + 'static {
     /// Checks or arranges whatever this vendor needs before a launch.
     fn prepare(&self, launch: &Launch<'_>) -> Result;
 
+    /// Takes back what a failed call has left on this thread for the program's own code to find.
+    fn forget_failure(&self) {}
+
     fn check(&self, function: &str, code: c_int) -> Result {
         if code == 0 {
             return Ok(());
         }
+        self.forget_failure();
         let name = self.error_name(code);
         // SAFETY: drivers name their errors with static C strings.
         let name = if name.is_null() { c"an unknown error" } else { unsafe { CStr::from_ptr(name) } }.to_string_lossy();
@@ -141,6 +145,14 @@ pub trait Vendor: Sync + 'static {
             _ => error!(Driver, "{function} failed with {name} ({code})"),
         })
     }
+}
+
+pub fn check_version(platform: Platform, has: DriverVersion) -> Result {
+    let needs = platform.oldest();
+    if has < needs {
+        return Err(error!(Driver, "the driver is too old: it is for {platform} {has}, and {needs} is needed"));
+    }
+    Ok(())
 }
 
 /// The text in a buffer that a driver has filled.
@@ -193,7 +205,7 @@ impl<V: Vendor> Gpu<V> {
         self.any_unfreed.store(false, Relaxed);
         for address in std::mem::take(&mut *lock(&self.unfreed)) {
             // SAFETY: it is an allocation of this device, which is current, and a caller has given it up.
-            unsafe { (self.vendor.common().free.call)(address) };
+            let _ = unsafe { call!(self.vendor, self.vendor.common().free, address) };
         }
     }
 
@@ -255,8 +267,8 @@ impl<V: Vendor> Backend for Gpu<V> {
         })
     }
 
-    fn load(&'static self, target: &Target, mut bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
-        if let Target::Ptx(_) = target {
+    fn load(&'static self, image: &Image, mut bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
+        if let Target::Ptx(_) = image.target {
             bytes = [unibin_format::ptx_text(&bytes), &[0]].concat();
         }
         let mut handle = null_mut();
@@ -323,9 +335,10 @@ impl<V: Vendor> LoadedImage for Module<V> {
         let (mut address, mut size) = (0, 0);
         self.gpu.current(|vendor, calls| {
             // SAFETY: the module is loaded, and the driver writes an address and a size.
-            match unsafe { (calls.global.call)(&mut address, &mut size, self.handle as Handle, name.as_ptr()) } {
-                NOT_FOUND => Ok(None),
-                code => vendor.check(calls.global.name, code).map(|()| Some((address, size))),
+            let code = unsafe { (calls.global.call)(&mut address, &mut size, self.handle as Handle, name.as_ptr()) };
+            match vendor.check(calls.global.name, code) {
+                Err(_) if code == NOT_FOUND => Ok(None),
+                result => result.map(|()| Some((address, size))),
             }
         })
     }

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use unibin_format::matching::{self, OLDEST_HIP};
+use unibin_format::{DriverVersion, Gfx, Platform, matching};
 
 use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
@@ -23,13 +23,14 @@ const SINCE_HIP_6: PropertyLayout = PropertyLayout { function: "hipGetDeviceProp
 const HIP_5: PropertyLayout = PropertyLayout { function: "hipGetDeviceProperties", architecture: 396 };
 /// Larger than either struct.
 type PropertyBuffer = [u64; 512];
+
+const MULTIPROCESSOR_COUNT: c_int = 63;
 const PAGEABLE_MEMORY_ACCESS: c_int = 65;
 /// In kilohertz. Early versions of HIP 5 do not have it.
 const WALL_CLOCK_RATE: c_int = 10017;
+const USUAL_CLOCK_RATE: u64 = 100_000;
 /// As LLVM's runtime gives. HIP gives 1 KiB.
 const STACK_SIZE: usize = 16 << 10;
-const USUAL_CLOCK_RATE: u64 = 100_000;
-const MULTIPROCESSOR_COUNT: c_int = 63;
 
 functions!(Own {
     init(c_uint);
@@ -40,6 +41,7 @@ functions!(Own {
     memory(*mut usize, c_int);
     get_device(*mut c_int);
     set_device(c_int);
+    take_last_error();
 });
 
 struct Hip {
@@ -61,11 +63,9 @@ pub fn discover() -> Result<Vec<Result<Found>>> {
         call!(hip, hip.own.version, &mut version)?;
         call!(hip, hip.own.count, &mut count)?;
     }
-    let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
-    if major < OLDEST_HIP as c_int {
-        return Err(error!(Driver, "the driver is too old: HIP {OLDEST_HIP}.0 is needed"));
-    }
-    Ok((0..count).map(|ordinal| hip.describe(ordinal, format!("HIP {major}.{minor}"))).collect())
+    let version = DriverVersion { major: version as u32 / 10_000_000, minor: version as u32 / 100_000 % 100 };
+    gpu::check_version(Platform::Rocm, version)?;
+    Ok((0..count).map(|ordinal| hip.describe(ordinal, format!("HIP {version}"))).collect())
 }
 
 /// Opening HIP takes tens of milliseconds, so it is not tried where the kernel has no AMD driver.
@@ -103,6 +103,7 @@ impl Hip {
                     memory: "hipDeviceTotalMem",
                     get_device: "hipGetDevice",
                     set_device: "hipSetDevice",
+                    take_last_error: "hipGetLastError",
                 }
             );
             let common = resolve!(
@@ -139,14 +140,12 @@ impl Hip {
         }
         let bytes: &[u8] = bytemuck::cast_slice(&buffer);
         let id = gpu::text(&bytes[self.layout.architecture..]);
-        // A feature that is newer than this code cannot be fixed by an image that this code has read.
-        let known = id.split(':').filter(|part| ["gfx", "xnack", "sramecc"].iter().any(|name| part.starts_with(name)));
-        let gfx =
-            known.collect::<Vec<_>>().join(":").parse().map_err(|_| error!(Driver, "its architecture is `{id}`"))?;
+        let gfx = Gfx::of_device(&id).ok_or_else(|| error!(Driver, "its architecture is `{id}`"))?;
         let properties = Properties {
             kind: DeviceType::Amd,
             name: Some(gpu::text(bytes)).filter(|name| !name.is_empty()).unwrap_or_else(|| "AMD GPU".into()),
-            architecture: matching::Device::Amd(gfx),
+            // Distributions patch HIP, so its version does not tell which images it loads.
+            architecture: matching::Device::Amd { gfx, driver: None },
             driver,
             cores: cores as u32,
             memory: memory as u64,
@@ -165,6 +164,12 @@ impl Vendor for Hip {
     fn error_name(&self, code: c_int) -> *const c_char {
         // SAFETY: it takes any code.
         unsafe { (self.error_name.call)(code) }
+    }
+
+    /// `hipGetLastError` is how programs check their launches. What it held before is lost with the failure itself.
+    fn forget_failure(&self) {
+        // SAFETY: it takes nothing.
+        unsafe { (self.own.take_last_error.call)() };
     }
 
     fn details(&self, &device: &c_int) -> Details {
@@ -198,7 +203,7 @@ impl Vendor for Hip {
         unsafe { call!(self, self.own.set_device, device) }?;
         let result = work();
         // SAFETY: as above. If it fails the work is done all the same, and its result must not be lost.
-        unsafe { (self.own.set_device.call)(previous) };
+        let _ = unsafe { call!(self, self.own.set_device, previous) };
         result
     }
 
@@ -227,7 +232,13 @@ mod tests {
     }
 
     macro_rules! signatures {
-        () => {};
+        () => {
+            impl<R> Signature for unsafe extern "C" fn() -> R {
+                fn sizes() -> Vec<usize> {
+                    vec![size_of::<R>()]
+                }
+            }
+        };
         ($first:ident $($rest:ident)*) => {
             impl<R, $first, $($rest),*> Signature for unsafe extern "C" fn($first, $($rest),*) -> R {
                 fn sizes() -> Vec<usize> {
@@ -262,6 +273,7 @@ mod tests {
             own.memory = hipDeviceTotalMem(_, _);
             own.get_device = hipGetDevice(_);
             own.set_device = hipSetDevice(_);
+            own.take_last_error = hipGetLastError();
             common.allocate = hipMalloc(_, _);
             common.free = hipFree(_);
             common.copy_to_device = hipMemcpyHtoDAsync(_, _, _, _);

@@ -7,7 +7,7 @@ mod host;
 
 use std::ffi::{CStr, c_void};
 
-use unibin_format::{Convention, Parameter, Target, matching};
+use unibin_format::{Convention, Image, Parameter, matching};
 
 use crate::error::{Result, error};
 pub use host::{NewMemory, cpu, hardware_threads};
@@ -196,7 +196,7 @@ pub trait Backend: Send + Sync {
     /// Each range is valid on the side that its direction says.
     unsafe fn copy(&self, transfers: &[Transfer]) -> Result;
 
-    fn load(&'static self, target: &Target, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>>;
+    fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>>;
 
     /// # Safety
     /// The function's image is still loaded on this device, and the arguments are what the kernel expects.

@@ -20,8 +20,8 @@ pub struct Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: the address came from this device, and this was the last reference to it.
-        if let Err(error) = unsafe { self.device.backend.free(self.address) } {
-            log!(Info, "{}: memory could not be freed: {error}", self.device);
+        if let Err(error) = unsafe { self.device.free(self.address) } {
+            log!(Info, "memory could not be freed: {error}");
         }
     }
 }
@@ -57,6 +57,13 @@ impl Device {
 
     pub fn allocate(&self, size: usize) -> Result<Address> {
         self.backend.allocate(size).map_err(|error| error.within(format_args!("cannot allocate {size} bytes")))
+    }
+
+    /// # Safety
+    /// `address` came from [`allocate`](Self::allocate), and is not used again.
+    pub unsafe fn free(&self, address: Address) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe { self.backend.free(address) }.map_err(|error| error.within(self))
     }
 
     /// Memory that is freed when it is dropped.

@@ -13,7 +13,11 @@ use std::ffi::CString;
 use std::fmt;
 use std::sync::{Mutex, OnceLock};
 
-use crate::backend::{Backend, DeviceType, Found, Properties};
+use unibin_format::Image;
+
+use crate::backend::{Backend, Details, DeviceType, Found, Limit, LoadedImage, Properties, Stream};
+use crate::environment;
+use crate::error::Result;
 pub use argument::{Argument, Blamed};
 pub use copy::{Copying, Rectangle};
 pub use data::{Allocation, Operation, Work};
@@ -30,7 +34,7 @@ pub struct Device {
     pub properties: Properties,
     /// Its name, architecture and driver, for C.
     pub texts: [CString; 3],
-    pub backend: Box<dyn Backend>,
+    backend: Box<dyn Backend>,
     /// The host has none: everything is present there.
     table: Option<Mutex<table::Table<data::Memory>>>,
 }
@@ -45,6 +49,46 @@ impl Device {
 
     pub fn kind(&self) -> DeviceType {
         self.properties.kind
+    }
+
+    pub fn details(&self) -> Details {
+        self.backend.details()
+    }
+
+    /// Its number, in a process with `count` usable devices. The host comes after them.
+    pub fn number_among(&self, count: usize) -> usize {
+        self.number.get().copied().unwrap_or(count)
+    }
+
+    /// What its code is told of it: its number, the number of devices, and the debug level.
+    pub fn environment(&self, count: usize) -> Result<[u32; 3]> {
+        let debug_level = environment::number("UNIBIN_DEVICE_DEBUG", u32::MAX as usize)?.unwrap_or(0);
+        Ok([self.number_among(count), count, debug_level].map(|field| field as u32))
+    }
+
+    /// Makes it ready now, and not at its first use.
+    pub fn activate(&self) -> Result {
+        self.backend.activate()
+    }
+
+    pub fn set_limit(&self, limit: Limit, bytes: usize) -> Result {
+        self.backend.set_limit(limit, bytes)
+    }
+
+    /// `bytes` are those of `image`.
+    pub fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
+        self.backend.load(image, bytes)
+    }
+
+    pub fn create_stream(&self) -> Result<Stream> {
+        self.backend.create_stream().map_err(|error| error.within(self))
+    }
+
+    /// # Safety
+    /// As [`Backend::finish_stream`].
+    pub unsafe fn finish_stream(&self, stream: Stream, destroy: bool) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe { self.backend.finish_stream(stream, destroy) }.map_err(|error| error.within(self))
     }
 }
 

@@ -4,7 +4,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::sync::{Arc, Condvar, JoinHandle, Mutex, lock, spawn, wait};
+use crate::crew::Crew;
+use crate::sync::{Arc, Condvar, Mutex, lock, wait};
 
 /// A worker is busy for as long as its task's device is, so this many operations can be in flight.
 const MAX_WORKERS: usize = 64;
@@ -25,11 +26,10 @@ struct Shared {
 struct State {
     unfinished: BTreeMap<Id, Task>,
     ready: VecDeque<Id>,
-    workers: Vec<JoinHandle<()>>,
+    crew: Crew,
     running: usize,
     /// Threads in `wait_until`. Any of them may be a worker whose kernel has started a task of its own.
     waiting: usize,
-    stopping: bool,
 }
 
 struct Task {
@@ -43,7 +43,7 @@ impl Scheduler {
     /// If no thread can be started at all, it runs here and now.
     pub fn submit(&self, id: Id, after: impl Iterator<Item = Id>, run: Box<dyn FnOnce() + Send>) {
         let mut state = lock(&self.0.state);
-        if state.workers.is_empty() && !add_worker(&self.0, &mut state) {
+        if state.crew.size() == 0 && !add_worker(&self.0, &mut state) {
             drop(state);
             return run();
         }
@@ -78,12 +78,13 @@ impl Scheduler {
 
 fn add_worker(shared: &Arc<Shared>, state: &mut State) -> bool {
     let shared = shared.clone();
-    spawn(move || serve(&shared)).map(|worker| state.workers.push(worker)).is_ok()
+    state.crew.add(move || serve(&shared))
 }
 
 /// Adds a worker if a task is ready and none is free to take it.
 fn staff(shared: &Arc<Shared>, state: &mut State) {
-    if state.workers.len() < (state.running + state.ready.len()).min(MAX_WORKERS + state.waiting) && !state.stopping {
+    if state.crew.size() < (state.running + state.ready.len()).min(MAX_WORKERS + state.waiting) && !state.crew.stopping
+    {
         add_worker(shared, state);
     }
 }
@@ -98,7 +99,7 @@ fn serve(shared: &Arc<Shared>) {
     let mut state = lock(&shared.state);
     loop {
         let Some(id) = state.ready.pop_front() else {
-            if state.stopping {
+            if state.crew.stopping {
                 return;
             }
             state = wait(&shared.work, state);
@@ -123,11 +124,6 @@ fn serve(shared: &Arc<Shared>) {
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.stopping = true;
-        let workers = std::mem::take(&mut state.workers);
-        drop(state);
-        self.0.work.notify_all();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
+        Crew::stop(&self.0.state, |state| &mut state.crew, &self.0.work);
     }
 }

@@ -6,9 +6,9 @@ pub mod omp;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use unibin_format::Model;
+use unibin_format::{Model, Printable};
 
-use crate::backend::{self, Stream};
+use crate::backend::{self, Address, Direction, Stream, Transfer};
 use crate::device::{Argument, Call, Count, Operation, Wish};
 use crate::error::{Result, error};
 use crate::program::Handle;
@@ -53,6 +53,33 @@ fn present_only(arguments: &[Argument]) -> Result<Vec<Argument>> {
         ));
     }
     Ok(arguments.iter().map(|a| if a.is_mapped() { Argument { flags: Argument::PRESENT, ..*a } } else { *a }).collect())
+}
+
+/// Copies `host` to or from a device global, as its flags say, from `offset` on.
+///
+/// # Safety
+/// `host` names valid memory.
+pub unsafe fn copy_global(near: usize, device: i32, name: &str, offset: usize, host: Argument) -> Result {
+    let runtime = runtime::get()?;
+    let device = runtime.device(device, None)?;
+    let (address, size) = runtime.find_global(near, name, device)?;
+    host.check()?;
+    if offset > size || host.size > size - offset {
+        return Err(error!(
+            Argument,
+            "global `{}` has {size} bytes, so {} at offset {offset} do not fit",
+            Printable(name),
+            host.size
+        ));
+    }
+    let (global, local) = (address + offset as Address, host.address as Address);
+    let transfer = match host.has(Argument::TO) {
+        true => Transfer { direction: Direction::ToDevice, to: global, from: local, size: host.size },
+        false => Transfer { direction: Direction::ToHost, to: local, from: global, size: host.size },
+    };
+    // SAFETY: the range has been found to lie within the global.
+    unsafe { device.transfer(Some(transfer).filter(|_| host.size > 0).as_slice()) }
+        .map_err(|error| error.within(device))
 }
 
 /// The three data constructs that both paths have.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use unibin_format::openmp::{CONSTRUCTOR_PREFIX, DEVICE_ENVIRONMENT, Declared, STARTERS};
-use unibin_format::{Convention, Printable, sort_short};
+use unibin_format::{Convention, Printable, compact_sort};
 
 use super::region::Region;
 use crate::backend::{Address, Direction, Function, Geometry, Launch, Limit, LoadedImage, Transfer};
@@ -72,7 +72,7 @@ impl Image {
         let starter = names.iter().find(|name| STARTERS.contains(name));
         let starter = starter.map(|name| loaded.function(&CString::new(*name).unwrap_or_default())).transpose()?;
         let mut names: Vec<_> = names.iter().filter(|name| name.starts_with(CONSTRUCTOR_PREFIX)).collect();
-        sort_short(&mut names, |name| name.rsplit('_').next().and_then(|priority| priority.parse::<usize>().ok()));
+        compact_sort(&mut names, |name| name.rsplit('_').next().and_then(|priority| priority.parse::<usize>().ok()));
         let mut constructors = Vec::new();
         for name in names {
             constructors.extend(loaded.global(&CString::new(*name).unwrap_or_default())?.map(|found| found.0));
@@ -139,21 +139,19 @@ impl Image {
 
     /// `functions` are the host's and the device's address of each `indirect` function.
     fn start_device_library(&mut self, mut functions: Vec<[Address; 2]>, device_count: usize) -> Result {
-        let (device, details) = (self.device, self.device.backend.details());
-        sort_short(&mut functions, |pair| pair[0]);
+        let (device, details) = (self.device, self.device.details());
+        compact_sort(&mut functions, |pair| pair[0]);
         let table = self.upload(functions.as_flattened())?;
-        let debug = environment::number("UNIBIN_DEVICE_DEBUG", u32::MAX as usize)?.unwrap_or(0) as u64;
-        let number = device.number.get().copied().unwrap_or(device_count) as u64;
+        let [number, count, debug] = device.environment(device_count)?.map(u64::from);
         // The most warps that the device runs at once.
         let warps = u64::from(device.properties.cores) * 64;
-        let fields =
-            [debug | (device_count as u64) << 32, number, details.clock_rate, table, functions.len() as u64, warps];
+        let fields = [debug | count << 32, number, details.clock_rate, table, functions.len() as u64, warps];
         self.write_global(&CString::new(DEVICE_ENVIRONMENT).unwrap_or_default(), &fields)?;
         let stack = environment::number("LIBOMPTARGET_STACK_SIZE", isize::MAX as usize)?.or(details.stack_size);
         let heap = environment::number("LIBOMPTARGET_HEAP_SIZE", isize::MAX as usize)?;
         for (limit, bytes) in [(Limit::Stack, stack), (Limit::Heap, heap.filter(|_| details.has_heap))] {
             // A driver refuses once a kernel has used the heap, as one of another library's may have.
-            if let Some(Err(error)) = bytes.map(|bytes| device.backend.set_limit(limit, bytes)) {
+            if let Some(Err(error)) = bytes.map(|bytes| device.set_limit(limit, bytes)) {
                 crate::log::log!(Info, "{device}: a limit stays as it is: {error}");
             }
         }

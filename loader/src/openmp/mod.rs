@@ -50,7 +50,7 @@ pub fn default_number(variable: c_int) -> Result<c_int> {
     if runtime.count() == 0 || !is_left_open(variable.into()) {
         return Ok(variable);
     }
-    Ok(runtime.device(DEFAULT, None)?.number.get().copied().unwrap_or(runtime.count()) as c_int)
+    Ok(runtime.device(DEFAULT, None)?.number_among(runtime.count()) as c_int)
 }
 
 /// The device with this number, and with every library's globals on it; `None` for the host.

@@ -4,13 +4,13 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use unibin_format::matching::{self, Fit, Refusal};
-use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, embed, sort_short};
+use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, compact_sort, embed};
 
 use super::Carrier;
 use crate::backend::{Address, Direction, LoadedImage, Transfer};
 use crate::device::{Device, Kernel};
 use crate::error::{ErrorKind, Result, error};
-use crate::{environment, log::log, sync::lock};
+use crate::{log::log, sync::lock};
 
 /// One image's definition of an entry.
 #[derive(Clone, Copy)]
@@ -51,9 +51,13 @@ pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]
     }
     let old_driver = !failed.is_empty() || refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
     let help = if old_driver && device.kind().is_gpu() { "update the driver, or " } else { "" };
-    let regions = refused.iter().any(|(image, _)| image.convention == Convention::OpenMp);
-    let flag = if regions { "--offload-arch=" } else { "--arch " };
-    format!("{}\nhelp: {help}rebuild with {flag}{}", lines.concat(), device.properties.architecture.arch_flag())
+    format!("{}\nhelp: {help}{}", lines.concat(), rebuild_advice(device, refused.iter().map(|(image, _)| *image)))
+}
+
+/// How to get an image for `device`, in the words of the tool that made `images`.
+pub fn rebuild_advice<'a>(device: &Device, mut images: impl Iterator<Item = &'a Image>) -> String {
+    let flag = if images.any(|image| image.convention == Convention::OpenMp) { "--offload-arch=" } else { "--arch " };
+    format!("rebuild with {flag}{}", device.properties.architecture.arch_flag())
 }
 
 fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
@@ -161,7 +165,7 @@ impl Carrier {
         let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
         // An image that is loaded already has the module's globals in it, so it wins over a better one.
         let loaded = lock(&self.loaded);
-        sort_short(&mut candidates, |(d, _)| (model.preference(d.model), loaded.get(&d.key(device)).is_none()));
+        compact_sort(&mut candidates, |(d, _)| (model.preference(d.model), loaded.get(&d.key(device)).is_none()));
         drop(loaded);
         self.refuse_ambiguity(what, &candidates)?;
         let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
@@ -241,15 +245,15 @@ impl Carrier {
         if let Some(loaded) = lock(&self.loaded).get(&key) {
             return Ok(loaded.clone());
         }
-        device.backend.activate()?;
+        device.activate()?;
         let bytes =
             self.bundles[definition.bundle].read(definition.image).map_err(|e| super::unreadable(&self.name, &e))?;
-        let loaded = device.backend.load(&definition.image.target, bytes).map_err(|error| match error.kind() {
+        let loaded = device.load(definition.image, bytes).map_err(|error| match error.kind() {
             ErrorKind::Driver => error!(NoImage, "{error}"),
             _ => error,
         })?;
         let loaded: Arc<dyn LoadedImage> = loaded.into();
-        // Asking for what is not there would leave an error behind for the program's own HIP code to find.
+        // Other images have none, and a driver's debugging tools report each symbol that is asked for in vain.
         if definition.image.convention == Convention::Unibin || !device.kind().is_gpu() {
             write_environment(&*loaded, device, count)?;
         }
@@ -261,11 +265,11 @@ impl Carrier {
 
 /// Fills the image's `struct unibin_environment`, if it has one. A later version of the struct starts the same way.
 fn write_environment(image: &dyn LoadedImage, device: &Device, count: usize) -> Result {
-    const VERSION: usize = 1;
+    const VERSION: u32 = 1;
     let symbol = CString::new(embed::ENVIRONMENT_SYMBOL).expect("the name holds no NUL");
     let Some((to, room)) = image.global(&symbol)? else { return Ok(()) };
-    let debug_level = environment::number("UNIBIN_DEVICE_DEBUG", u32::MAX as usize)?.unwrap_or(0);
-    let fields = [VERSION, device.number.get().copied().unwrap_or(count), count, debug_level].map(|field| field as u32);
+    let [number, count, debug_level] = device.environment(count)?;
+    let fields = [VERSION, number, count, debug_level];
     let (from, size) = (fields.as_ptr() as Address, size_of_val(&fields));
     if room < size {
         log!(Warning, "{device}: an image's {symbol:?} has {room} bytes and needs {size}, so it is left as it is");

@@ -16,7 +16,7 @@ use crate::error::{Error, Result, error};
 use crate::linked::{self, LinkedFile};
 use crate::{log::log, sync::lock};
 pub use carrier::{Carrier, Handle, Name};
-pub use loading::explain;
+pub use loading::{explain, rebuild_advice};
 
 /// Those loaded now, the executable first.
 pub type Carriers = Arc<[Arc<Carrier>]>;

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use unibin_format::{Model, sort_short};
+use unibin_format::{Model, compact_sort};
 
 use super::request::{self, Request, Wanted};
 use super::{Offload, Runtime};
@@ -167,7 +167,7 @@ impl Runtime {
 
     /// Only the driver knows whether it takes an image, and it is too late to ask once data is on the device.
     fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&Name>, carriers: &Carriers) -> Result {
-        device.backend.activate().map_err(|error| error.within(device))?;
+        device.activate().map_err(|error| error.within(device))?;
         let cheapest = || {
             let each = carriers.iter().filter_map(|carrier| Some((carrier.cheapest_kernel(device)?, carrier)));
             each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), carrier)| carrier.kernel(name, self.devices.len()))
@@ -197,19 +197,10 @@ impl Runtime {
     fn candidates(&self, carriers: &Carriers) -> Result<(Vec<&Device>, String)> {
         let (wanted, source) = self.choice.request().device()?;
         let mut devices: Vec<_> = self.usable().collect();
+        let only = |found: Result<_>| Ok((vec![found.map_err(|e| e.within(source))?], format!("{source} says so")));
         let why = match wanted {
-            Wanted::Number(number) => {
-                return Ok((
-                    vec![self.by_number(number as i64).map_err(|e| e.within(source))?],
-                    format!("{source} says so"),
-                ));
-            }
-            Wanted::OfType(kind, number) => {
-                return Ok((
-                    vec![self.nth_of_type(kind, number).map_err(|e| e.within(source))?],
-                    format!("{source} says so"),
-                ));
-            }
+            Wanted::Number(number) => return only(self.by_number(number as i64)),
+            Wanted::OfType(kind, number) => return only(self.nth_of_type(kind, number)),
             _ if devices.is_empty() => "no other device is usable".to_owned(),
             Wanted::LocalRank => {
                 let (rank, has_gpu) = (request::local_rank()?, devices.iter().any(|device| device.kind().is_gpu()));
@@ -221,7 +212,7 @@ impl Runtime {
                 let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
                 let complete: Vec<_> =
                     devices.iter().filter(|device| is_complete(device)).map(|device| device.index).collect();
-                sort_short(&mut devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
+                compact_sort(&mut devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
                 "it is the first of those that suit the program best".to_owned()
             }
         };

@@ -69,7 +69,7 @@ pub fn get() -> Result<&'static Runtime> {
 
 /// Whether a device can do what the program's `requires` directives ask.
 pub fn check_requirements(device: &Device) -> Result {
-    if NEEDS_SHARED_MEMORY.load(Ordering::Relaxed) && !device.backend.details().shares_memory {
+    if NEEDS_SHARED_MEMORY.load(Ordering::Relaxed) && !device.details().shares_memory {
         return Err(error!(
             NoDevice,
             "the program requires unified_shared_memory, and {device} cannot reach the host's memory\n\
@@ -210,9 +210,9 @@ impl Runtime {
         let mut lines: Vec<_> = self.usable().map(Device::to_string).collect();
         lines.push(format!("{}, as device {}", self.host(), self.count()));
         let unusable = self.present().iter().filter(|device| device.number.get().is_none());
-        lines.extend(unusable.map(|device| {
-            format!("{device} has no image: rebuild with --arch {}", device.properties.architecture.arch_flag())
-        }));
+        let carriers = self.program.carriers();
+        let advice = |device| program::rebuild_advice(device, program::images(&carriers));
+        lines.extend(unusable.map(|device| format!("{device} has no image: {}", advice(device))));
         lines.extend(self.driver_report.to_string_lossy().lines().map(String::from));
         format!("\n  {}\nhelp: choose one that is there, or leave the choice to the program", lines.join("\n  "))
     }

@@ -86,7 +86,6 @@ impl Request {
                     )
                 })?),
             };
-
             return Ok((Wanted::OfType(kind, number.unwrap_or(0)), "ACC_DEVICE_TYPE or ACC_DEVICE_NUM"));
         }
         let wanted = match environment::word("OMP_DEFAULT_DEVICE").filter(|_| model != Some(Model::Acc)) {

@@ -43,7 +43,7 @@ pub fn check(
     files.iter().try_for_each(|inventories| refuse_unlinked(inventories))?;
     let kernels: Vec<_> = files.iter().flat_map(|inventories| check::kernels(inventories)).collect();
     let reports: Vec<_> =
-        devices.iter().map(|device| Report { device, outcomes: check::outcomes(&kernels, device) }).collect();
+        devices.iter().map(|device| Report { device, outcomes: check::outcomes(&kernels, &device.device) }).collect();
     let passes = reports.iter().all(|report| report.worst().passes());
     if !passes {
         *status = ExitCode::FAILURE;
@@ -119,7 +119,7 @@ impl Report<'_> {
         for (outcome, names) in shown.iter().take(MOST_OUTCOMES) {
             let from = outcome.chosen.as_ref().map_or(String::new(), |target| format!(", from {}", target.label()));
             lines.push(format!("  {}{from}: {}", WORDS[outcome.verdict as usize].1, table::some_names(names)));
-            let reasons = table::columns(outcome.refused.iter().map(|(target, why)| [target.label(), why.clone()]));
+            let reasons = table::columns(outcome.refused.iter().map(|(target, why)| [target.label(), why.to_string()]));
             lines.extend(reasons.into_iter().map(|line| format!("    {line}")));
             lines.extend(outcome.fix.iter().map(|fix| format!("  help: {fix}")));
         }
@@ -132,8 +132,11 @@ impl Report<'_> {
     fn json(&self) -> Value {
         let image = |target: &Target| json!({"target": target.architecture(), "kind": target.kind()});
         let outcome = |(outcome, names): (&Outcome, &Vec<&str>)| {
-            let refused: Vec<_> =
-                outcome.refused.iter().map(|(target, why)| json!({"image": image(target), "reason": why})).collect();
+            let refused: Vec<_> = outcome
+                .refused
+                .iter()
+                .map(|(target, why)| json!({"image": image(target), "reason": why.to_string()}))
+                .collect();
             let (runs, chosen) = (WORDS[outcome.verdict as usize].0, outcome.chosen.as_ref().map(image));
             json!({"runs": runs, "image": chosen, "refused": refused, "help": outcome.fix, "kernels": names})
         };

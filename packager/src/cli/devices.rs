@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use unibin::{Device, DeviceInfo};
 use unibin_packager::table;
 
@@ -12,8 +12,8 @@ pub fn devices(json: bool, out: &mut impl Write) -> Result<()> {
     devices.push(Device::HOST.info()?);
     let report = unibin::driver_report()?;
     if json {
-        let describe = |DeviceInfo { kind, name, architecture, driver, cores, memory, .. }: &DeviceInfo| json!({"type": kind.word(), "name": name, "target": architecture, "driver": driver, "cores": cores, "memory": memory});
-        let value = json!({"devices": devices.iter().map(describe).collect::<Vec<_>>(), "drivers": report.lines().collect::<Vec<_>>()});
+        let value =
+            json!({"devices": Vec::from_iter(devices.iter().map(describe)), "drivers": Vec::from_iter(report.lines())});
         return Ok(crate::print_json(&value, out)?);
     }
     let rows = devices.into_iter().map(|DeviceInfo { kind, name, architecture, driver, cores, memory, .. }| {
@@ -21,4 +21,11 @@ pub fn devices(json: bool, out: &mut impl Write) -> Result<()> {
     });
     crate::print_lines(&table::headed(["TYPE", "TARGET", "NAME", "CORES", "MEMORY", "DRIVER"], rows), out)?;
     Ok(writeln!(out, "\n{report}")?)
+}
+
+fn describe(info: &DeviceInfo) -> Value {
+    let DeviceInfo { kind, name, architecture, driver, cores, memory, .. } = info;
+    json!({
+        "type": kind.word(), "name": name, "target": architecture, "driver": driver, "cores": cores, "memory": memory
+    })
 }

@@ -76,13 +76,8 @@ fn file_name(index: usize, module: &str, image: &Image) -> String {
     };
     let extension = match image.target {
         Target::Host(_) => "so",
-        Target::Unlinked { is_bitcode, .. } => {
-            if is_bitcode {
-                "bc"
-            } else {
-                "o"
-            }
-        }
+        Target::Unlinked { is_bitcode: true, .. } => "bc",
+        Target::Unlinked { is_bitcode: false, .. } => "o",
         _ => image.target.kind(),
     };
     format!("{index}.{}.{}.{extension}", harmless(module), harmless(&image.target.architecture()))

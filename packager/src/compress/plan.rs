@@ -119,7 +119,7 @@ impl<'a> Plan<'a> {
 /// An image as its large sections, and what lies between them.
 fn cut(bytes: &[u8]) -> Vec<Piece<'_>> {
     let mut sections = Vec::new();
-    if let Ok(file) = object::File::parse(bytes) {
+    if let Ok(file) = crate::elf::parse(bytes) {
         let is_code = |section: &object::Section<'_, '_>| {
             section.kind() == SectionKind::Text || section.name().is_ok_and(|name| name.contains(".text"))
         };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use md5::{Digest, Md5};
 use memmap2::MmapMut;
-use unibin_format::Target;
+use unibin_format::{Target, architecture_in};
 
 use super::expand::{Budget, Method, Packed};
 use super::{Format, Image, Module, Place, Reader, check_count, past_padding, target_of, unknown_version};
@@ -14,7 +14,7 @@ pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED: &[u8] = b"CCOB";
 const LONGEST_ID: usize = 256;
 
-/// A compressed bundle.
+/// A compressed bundle. It is decoded to be listed and again to be read, so that memory holds few at a time.
 pub(super) struct Envelope<'a> {
     packed: Packed<'a>,
     /// The start of the MD5 of the plain bundle.
@@ -77,9 +77,7 @@ fn entries(bytes: &[u8]) -> Result<(Entries, usize), Error> {
 pub(super) fn target(id: &[u8], image: &[u8]) -> Result<Option<Target>, Error> {
     let id = str::from_utf8(id).ok().filter(|id| id.len() <= LONGEST_ID && !id.contains('\0'));
     let (kind, triple) = id.and_then(|id| id.split_once('-')).ok_or_else(|| damaged("an entry's name is not valid"))?;
-    let named = ["-gfx", "-sm_"].iter().find_map(|start| triple.find(start)).map(|place| &triple[place + 1..]);
-    let architecture =
-        named.unwrap_or(if triple.starts_with("x86_64") { "x86-64" } else { triple.trim_end_matches('-') });
+    let architecture = architecture_in(triple).unwrap_or(triple.trim_end_matches('-'));
     Ok((kind != "host" && !image.is_empty()).then(|| target_of(architecture, image)))
 }
 

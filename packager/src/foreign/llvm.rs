@@ -2,15 +2,21 @@
 
 use std::ffi::CStr;
 
-use super::{Format, Image, Module, Reader, past_padding, target_of};
+use unibin_format::architecture_in;
+
+use super::{Format, Image, Module, Reader, check_count, past_padding, target_of, unknown_version};
 use crate::{Error, error::damaged};
 
 /// The section that holds them.
 pub const SECTION: &str = ".llvm.offloading";
 /// Their first bytes.
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
+/// The first bytes of LLVM bitcode.
+pub const BITCODE: &[u8] = b"BC\xc0\xde";
 /// `Record::language` for OpenMP.
 pub const OPENMP: u64 = 1;
+/// What to do about a record of a version that is not known.
+pub const OTHER_CLANG: &str = "build it with clang 19 to 22, or use a newer release of unibin";
 
 const HEADER_SIZE: u64 = 32;
 const MOST_STRINGS: u64 = 256;
@@ -38,12 +44,11 @@ pub fn records(mut bytes: &[u8]) -> Result<Vec<Record<'_>>, Error> {
         }
         let version = all.number(4, 4)?;
         if version != 1 {
-            return Err(Error::input(format!("this LLVM offload binary has version {version}, and only 1 is known"))
-                .help("build it with clang 19 to 22, or use a newer release of unibin"));
+            return Err(unknown_version("LLVM offload binary", version).help(OTHER_CLANG));
         }
         let own = Reader(all.range(0, all.number(8, 8)?.max(HEADER_SIZE))?);
         records.push(record(own)?);
-        super::check_count(records.len())?;
+        check_count(records.len())?;
         bytes = past_padding(&bytes[own.0.len()..]);
     }
     Ok(records)
@@ -53,11 +58,7 @@ pub fn records(mut bytes: &[u8]) -> Result<Vec<Record<'_>>, Error> {
 pub(super) fn modules(bytes: &[u8]) -> Result<Vec<Module<'_>>, Error> {
     let mut modules = Vec::<Module<'_>>::new();
     for Record { triple, architecture, bytes, .. } in records(bytes)? {
-        let name = if triple.starts_with("x86_64") {
-            "x86-64"
-        } else {
-            Some(architecture).filter(|a| !a.is_empty()).unwrap_or(triple)
-        };
+        let name = architecture_in(triple).or(Some(architecture).filter(|a| !a.is_empty())).unwrap_or(triple);
         let image = Image::plain(target_of(name, bytes), bytes);
         let is_open = |last: &&mut Module<'_>| {
             last.images.len() < 256 && last.images.iter().all(|other| other.target != image.target)

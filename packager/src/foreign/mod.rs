@@ -14,13 +14,12 @@ use rayon::prelude::*;
 use unibin_format::Target;
 
 use crate::container::no_contents;
-use crate::{Error, error::damaged};
+use crate::{Error, elf, error::damaged};
 pub use expand::Budget;
 use expand::Packed;
 
 /// The most images in one section. cuBLASLt has about 6,000.
 const MOST_IMAGES: usize = 200_000;
-const BITCODE: &[u8] = b"BC\xc0\xde";
 
 /// A kind of container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,7 +121,7 @@ pub fn modules_in<'a>(bytes: &'a [u8], budget: &mut Budget) -> Result<(Vec<Modul
     if !bytes.starts_with(&object::elf::ELFMAG) {
         return Ok((modules, size));
     }
-    let file = object::File::parse(bytes)?;
+    let file = elf::parse(bytes)?;
     let is_linked = file.section_by_name(".nv_fatbin").is_some();
     let mut bundled = Module { format: Format::Clang, images: Vec::new(), envelope: None };
     for section in file.sections() {
@@ -156,7 +155,7 @@ fn target_of(architecture: &str, bytes: &[u8]) -> Target {
     let is_object = bytes.starts_with(&object::elf::ELFMAG) && bytes.get(16..18) == Some(&[1, 0]);
     match architecture.parse() {
         Ok(Target::Cubin(sm)) if bytes.trim_ascii_start().starts_with(b"//") => Target::Ptx(sm),
-        Ok(target) if !is_object && !bytes.starts_with(BITCODE) => target,
+        Ok(target) if !is_object && !bytes.starts_with(llvm::BITCODE) => target,
         _ => Target::Unlinked { is_bitcode: !is_object, architecture: architecture.to_owned() },
     }
 }

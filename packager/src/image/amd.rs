@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use object::read::elf::FileHeader;
 use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
 use serde::Deserialize;
-use unibin_format::{Parameter, Shape, Target};
+use unibin_format::{Parameter, Shape, Target, architecture_in};
 
 use super::{Binding, Description, Elf, Symbol};
 use crate::{Error, error::damaged};
@@ -56,10 +56,9 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
     }
     let (mut target, mut symbols) = (None, Vec::new());
     // Each object that went into the link left a note of its own.
-    for (.., note) in super::notes(file)?.into_iter().filter(|note| (note.0, note.1) == (b"AMDGPU", NT_AMDGPU_METADATA))
-    {
+    for (_, note) in super::notes(file, NT_AMDGPU_METADATA)?.into_iter().filter(|(owner, _)| owner == b"AMDGPU") {
         let metadata: Metadata = rmp_serde::from_slice(note).map_err(damaged)?;
-        let id = metadata.target.find("gfx").map_or(&*metadata.target, |start| &metadata.target[start..]);
+        let id = architecture_in(&metadata.target).unwrap_or(&metadata.target);
         target = Some(Target::Amd(id.parse()?));
         for Kernel { name, descriptor, arguments } in metadata.kernels {
             let explicit = arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_"));

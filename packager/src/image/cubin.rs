@@ -7,7 +7,7 @@ use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, Symb
 use unibin_format::{Parameter, Shape, Sm, Suffix, Target};
 
 use super::{Binding, Description, Elf, Symbol};
-use crate::{Error, error::damaged};
+use crate::{Error, error::damaged, repeats::Repeats};
 
 /// In `st_other`.
 const KERNEL: u8 = 0x10;
@@ -24,7 +24,11 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
         return Err(super::needs_device_link("link it with nvlink, or build it without -c and -rdc"));
     }
     let sections: HashMap<_, _> = file.sections().filter_map(|section| Some((section.name().ok()?, section))).collect();
-    let records = |name: &str| sections.get(name).map_or(Ok(Vec::new()), |section| records(section.data()?));
+    let mut read = Repeats::of("kernels' attributes", file.data());
+    let mut records = |name: &str| {
+        let bytes = sections.get(name).map_or(Ok(&[][..]), |section| section.data())?;
+        read.add(bytes.len()).and_then(|()| records(bytes))
+    };
     let mut symbols = Vec::new();
     for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
         let name = symbol.name()?;
@@ -53,9 +57,7 @@ fn identify(file: &Elf<'_>, compatibility: &[(u8, &[u8])]) -> Result<(Sm, u32), 
     let (number, specific, toolkit, family) = match header.e_ident().abi_version {
         7 => (flags & 0xff, flags & 0x800 != 0, header.e_version(LittleEndian) / 10, false),
         8 => {
-            let notes = super::notes(file)?;
-            let tool = notes.iter().find(|note| note.1 == NOTE_TOOL).map(|note| String::from_utf8_lossy(note.2));
-            let tool = tool.unwrap_or_default();
+            let tool = String::from_utf8_lossy(super::notes(file, NOTE_TOOL)?.first().map_or(&[], |(_, body)| body));
             let number = flags >> 8 & 0xff;
             let recorded = compatibility
                 .iter()

@@ -6,13 +6,14 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, Symbo
 use unibin_format::{CpuLevel, Parameter, Shape, Target, embed, openmp};
 
 use super::{Binding, Description, Elf, Symbol};
-use crate::{Error, error::damaged};
+use crate::{Error, elf::check_symbol_names, error::damaged, repeats::Repeats};
 
-pub(super) fn is_image(file: &Elf<'_>) -> bool {
+pub(super) fn is_image(file: &Elf<'_>) -> Result<bool, Error> {
+    check_symbol_names(file.dynamic_symbols(), file.data())?;
     let is_mark = |name: &str| {
         [embed::HOST_IMAGE_SYMBOL, openmp::HOST_IMAGE_SYMBOL].contains(&name) || name.starts_with(openmp::REGION_PREFIX)
     };
-    file.kind() == ObjectKind::Dynamic && file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_mark))
+    Ok(file.kind() == ObjectKind::Dynamic && file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_mark)))
 }
 
 pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
@@ -21,6 +22,10 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
         if let Some(section) = symbol.section_index() {
             defined.insert(symbol.name()?, (symbol, file.section_by_index(section)?));
         }
+    }
+    let mut lists = Repeats::of("parameter lists", file.data());
+    for (_, (symbol, _)) in defined.iter().filter(|(name, _)| name.starts_with(embed::PARAMETERS_PREFIX)) {
+        lists.add(symbol.size() as usize)?;
     }
     let words = |name: &str| -> Option<Vec<u32>> {
         let (symbol, section) = defined.get(name)?;

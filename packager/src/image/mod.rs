@@ -6,10 +6,11 @@ mod host;
 pub(crate) mod ptx;
 
 use object::read::elf::{ElfFile64, FileHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSegment, elf};
+use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, elf};
 use unibin_format::{Convention, Shape, Target, embed, layout, openmp, x86};
 
-use crate::{Error, error::damaged};
+use crate::elf::{check_section_names, check_symbol_names};
+use crate::{Error, error::damaged, repeats::Repeats};
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -40,7 +41,7 @@ pub(crate) enum Binding {
 }
 
 impl Binding {
-    fn of<'a>(symbol: &impl object::ObjectSymbol<'a>) -> Self {
+    fn of<'a>(symbol: &impl ObjectSymbol<'a>) -> Self {
         match (symbol.is_weak(), symbol.is_local()) {
             (true, _) => Self::Weak,
             (_, true) => Self::Local,
@@ -58,7 +59,7 @@ pub(crate) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
     let read = match file.elf_header().e_machine(LittleEndian) {
         elf::EM_CUDA => cubin::describe,
         elf::EM_AMDGPU => amd::describe,
-        machine if machine.0 == x86::ELF_MACHINE && host::is_image(&file) => host::describe,
+        machine if machine.0 == x86::ELF_MACHINE && host::is_image(&file)? => host::describe,
         _ => return Ok(None),
     };
     // A driver is given no length, and trusts these ranges.
@@ -68,6 +69,8 @@ pub(crate) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
     if ranges.any(|(offset, size)| size > 0 && offset.saturating_add(size) > bytes.len() as u64) {
         return Err(damaged("a part of it lies past its end"));
     }
+    check_section_names(&file, bytes)?;
+    check_symbol_names(file.symbols().chain(file.dynamic_symbols()), bytes)?;
     read(&file).map(Some)
 }
 
@@ -144,17 +147,18 @@ fn is_template(name: &str) -> bool {
     name.contains('I') && name.starts_with("_Z") && crate::table::demangled(name).starts_with("void ")
 }
 
-/// An owner, a type and a body.
-type Note<'a> = (&'a [u8], u32, &'a [u8]);
+/// An owner and a body.
+type Note<'a> = (&'a [u8], &'a [u8]);
 
-/// The notes in the file's sections.
-fn notes<'a>(file: &Elf<'a>) -> Result<Vec<Note<'a>>, Error> {
+/// The notes of one type in the file's sections.
+fn notes<'a>(file: &Elf<'a>, kind: u32) -> Result<Vec<Note<'a>>, Error> {
     use object::read::elf::SectionHeader;
-    let mut found = Vec::new();
+    let (mut found, mut read) = (Vec::new(), Repeats::of("notes", file.data()));
     for section in file.elf_section_table().iter() {
         for note in section.notes(LittleEndian, file.data())?.into_iter().flatten() {
             let note = note?;
-            found.push((note.name(), note.n_type(LittleEndian).0, note.desc()));
+            read.add(size_of::<elf::NoteHeader32<LittleEndian>>() + note.name_bytes().len() + note.desc().len())?;
+            found.extend((note.n_type(LittleEndian).0 == kind).then(|| (note.name(), note.desc())));
         }
     }
     Ok(found)

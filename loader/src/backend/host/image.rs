@@ -8,24 +8,29 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use libloading::os::unix::Library;
-use unibin_format::{embed::TRAMPOLINE_PREFIX, openmp::REGION_PREFIX};
+use unibin_format::{Convention, embed::TRAMPOLINE_PREFIX};
 
 use crate::backend::{Address, Function, LoadedImage, open_library};
 use crate::error::{Result, error};
 
 /// Each load makes a new copy, with globals of its own.
-pub struct SharedObject(Library);
+pub struct SharedObject {
+    library: Library,
+    /// What a kernel's name follows in its symbol.
+    prefix: &'static str,
+}
 
 impl SharedObject {
-    pub fn load(bytes: &[u8]) -> Result<Self> {
+    pub fn load(bytes: &[u8], convention: Convention) -> Result<Self> {
         let failed = |cause| error!(Driver, "a host image needs memfd_create and /proc: {cause}");
         let file = memory_file(bytes).map_err(failed)?;
-        open_library(&unique_path(&file).map_err(failed)?).map(Self)
+        let library = open_library(&unique_path(&file).map_err(failed)?)?;
+        Ok(Self { library, prefix: if convention == Convention::OpenMp { "" } else { TRAMPOLINE_PREFIX } })
     }
 
     fn symbol(&self, name: &[u8]) -> Option<*mut c_void> {
         // SAFETY: the address is only returned, and not followed.
-        unsafe { self.0.get::<*mut c_void>(name) }.ok().map(|symbol| symbol.into_raw())
+        unsafe { self.library.get::<*mut c_void>(name) }.ok().map(|symbol| symbol.into_raw())
     }
 }
 
@@ -53,8 +58,7 @@ fn unique_path(file: &File) -> io::Result<PathBuf> {
 
 impl LoadedImage for SharedObject {
     fn function(&self, name: &CStr) -> Result<Function> {
-        let prefix = if name.to_bytes().starts_with(REGION_PREFIX.as_bytes()) { "" } else { TRAMPOLINE_PREFIX };
-        let code = self.symbol(&[prefix.as_bytes(), name.to_bytes()].concat());
+        let code = self.symbol(&[self.prefix.as_bytes(), name.to_bytes()].concat());
         let code = code.ok_or_else(|| error!(Driver, "the image does not have the kernel"))?;
         Ok(Function { handle: code as usize, max_threads: 1 })
     }

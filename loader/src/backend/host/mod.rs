@@ -7,7 +7,7 @@ mod region;
 use std::ffi::c_void;
 use std::sync::LazyLock;
 
-use unibin_format::{Convention, CpuLevel, Target, matching};
+use unibin_format::{Convention, CpuLevel, Image, matching};
 
 use super::{ALIGNMENT, Address, Backend, Details, DeviceType, Found, Launch, LoadedImage, Properties, Transfer};
 use crate::error::{Result, error};
@@ -80,8 +80,8 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn load(&'static self, _: &Target, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
-        Ok(Box::new(image::SharedObject::load(&bytes)?))
+    fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
+        Ok(Box::new(image::SharedObject::load(&bytes, image.convention)?))
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result {

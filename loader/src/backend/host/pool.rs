@@ -6,7 +6,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Condvar, JoinHandle, Mutex, lock, spawn, spin_until, wait};
+use crate::crew::Crew;
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Condvar, Mutex, lock, spin_until, wait};
 
 pub const MAX_LANES: usize = 1024;
 
@@ -26,10 +27,9 @@ struct Shared {
 struct State {
     /// The addresses of the jobs that workers may join.
     open: Vec<usize>,
-    workers: Vec<JoinHandle<()>>,
+    crew: Crew,
     sleeping_workers: usize,
     sleeping_callers: usize,
-    stopping: bool,
 }
 
 struct Job<'a> {
@@ -64,12 +64,12 @@ impl Pool {
         let address = &raw const job as usize;
 
         let mut state = lock(&shared.state);
-
-        for lane in state.workers.len() + 1..lanes {
+        for lane in state.crew.size() + 1..lanes {
             let shared = shared.clone();
             // Without the thread the job is only slower.
-            let Ok(worker) = spawn(move || shared.serve(lane)) else { break };
-            state.workers.push(worker);
+            if !state.crew.add(move || shared.serve(lane)) {
+                break;
+            }
         }
         state.open.push(address);
         let any_asleep = state.sleeping_workers > 0;
@@ -97,7 +97,7 @@ impl Pool {
 impl Shared {
     fn serve(&self, lane: usize) {
         let mut state = lock(&self.state);
-        while !state.stopping {
+        while !state.crew.stopping {
             // SAFETY: a job's caller takes it off the list, under this lock, and then waits for its helpers to leave.
             let mut jobs = state.open.iter().map(|&address| unsafe { &*(address as *const Job<'_>) });
             if let Some(job) = jobs.find(|job| lane < job.lanes && !(0..job.lanes).all(|lane| job.is_taken(lane))) {
@@ -117,7 +117,7 @@ impl Shared {
             spin_until(has_news);
             state = lock(&self.state);
             state.sleeping_workers += 1;
-            while !has_news() && !state.stopping {
+            while !has_news() && !state.crew.stopping {
                 state = wait(&self.work, state);
             }
             state.sleeping_workers -= 1;
@@ -127,11 +127,6 @@ impl Shared {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.stopping = true;
-        let workers = std::mem::take(&mut state.workers);
-        drop(state);
-        self.0.work.notify_all();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
+        Crew::stop(&self.0.state, |state| &mut state.crew, &self.0.work);
     }
 }

@@ -1,6 +1,7 @@
 //! The table against a model that keeps a record for each byte, on generated constructs.
 
 use super::*;
+use crate::backend::Transfer;
 
 const BASE: usize = 0x1000;
 

@@ -2,6 +2,11 @@
 //!
 //! This only decides. Each operation adds the copies that it calls for to a [`Plan`], and one that fails changes nothing.
 
+mod mapping;
+mod pointers;
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
@@ -9,31 +14,11 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::argument::{Argument, Blamed};
-use crate::backend::{ALIGNMENT, Address, Direction, Transfer};
+use crate::backend::{ALIGNMENT, Address, Direction};
 use crate::error::{Error, Result, error};
-
-/// How a construct counts its references. Data stays while either of its two counts is above zero.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Count {
-    /// The structured count, which nothing but the end of the same construct lowers.
-    Structured,
-    /// The dynamic count, once for each item.
-    PerItem,
-    /// The dynamic count, once however many items lie in one mapping.
-    PerConstruct,
-}
-
-/// The copies to make, and the memory that must outlive them. `M` is a counted reference to device memory.
-pub struct Plan<M> {
-    pub transfers: SmallVec<[Transfer; 8]>,
-    pub keep: SmallVec<[M; 8]>,
-}
-
-impl<M> Default for Plan<M> {
-    fn default() -> Self {
-        Self { transfers: SmallVec::new(), keep: SmallVec::new() }
-    }
-}
+use mapping::Mapping;
+pub use mapping::{Count, Plan};
+pub use pointers::PointerWrite;
 
 pub struct Table<M> {
     /// From each mapping's first host address to its place in `mappings`.
@@ -43,68 +28,7 @@ pub struct Table<M> {
     clock: u64,
 }
 
-struct Mapping<M> {
-    host: Range<usize>,
-    /// The start of the array or the struct that it is a part of. A pointer to that leads here too.
-    base: usize,
-    device: Address,
-    /// `None` if the program associated memory of its own: then no count removes the mapping.
-    memory: Option<M>,
-    structured: usize,
-    dynamic: usize,
-    created: u64,
-    counted: u64,
-    /// The pointers in it that are attached, with their counts and their values on the device.
-    attached: BTreeMap<usize, (usize, Address)>,
-}
-
 type Places = SmallVec<[Option<usize>; 16]>;
-
-impl<M: Clone> Mapping<M> {
-    fn translate(&self, host: usize) -> Address {
-        self.device.wrapping_add(host.wrapping_sub(self.host.start) as Address)
-    }
-
-    fn is_unused(&self) -> bool {
-        self.structured == 0 && self.dynamic == 0 && self.memory.is_some()
-    }
-
-    /// The count that this item of construct `clock` changes, if it changes one.
-    fn counter(&mut self, item: &Argument, count: Count, clock: u64) -> Option<&mut usize> {
-        let again = std::mem::replace(&mut self.counted, clock) == clock;
-        match count {
-            _ if item.has(Argument::MEMBER) => None,
-            _ if item.has(Argument::HOLD) => Some(&mut self.structured),
-            Count::Structured => Some(&mut self.structured),
-            Count::PerConstruct if again => None,
-            _ => Some(&mut self.dynamic),
-        }
-    }
-
-    /// Attached pointers are left out, since each side has its own value for them.
-    fn plan_copy(&self, range: Range<usize>, direction: Direction, plan: &mut Plan<M>) {
-        let range = range.start.max(self.host.start)..range.end.min(self.host.end);
-        if range.is_empty() {
-            return;
-        }
-        let holes = self.attached.range(range.start.saturating_sub(POINTER - 1)..range.end).map(|(&hole, _)| hole);
-        let mut start = range.start;
-        for end in holes.chain([range.end]) {
-            if start < end {
-                let (host, device) = (start as Address, self.translate(start));
-                let (to, from) = if direction == Direction::ToDevice { (device, host) } else { (host, device) };
-                plan.transfers.push(Transfer { direction, to, from, size: end - start });
-            }
-            start = end.saturating_add(POINTER);
-        }
-        plan.keep.extend(self.memory.clone());
-    }
-}
-
-const POINTER: usize = size_of::<usize>();
-
-/// A pointer to write on the device: where, what, and the memory that it lies in.
-pub type PointerWrite<M> = (Address, Address, Option<M>);
 
 impl<M> Default for Table<M> {
     fn default() -> Self {
@@ -355,38 +279,6 @@ impl<M: Clone> Table<M> {
             _ => Err(error!(Mapping, "{host:#x} is not the start of a range that was associated")),
         }
     }
-
-    /// Makes the device's copy of the pointer at `slot`, which holds `value`, point to the device's copy of its target.
-    /// Does nothing unless both are present.
-    pub fn attach(&mut self, slot: usize, value: usize) -> Option<PointerWrite<M>> {
-        self.attach_to(slot, self.device_address(&(value..value))?)
-    }
-
-    /// Gives the device's copy of the pointer at `slot`, if it has one, the value `target`.
-    pub fn attach_to(&mut self, slot: usize, target: Address) -> Option<PointerWrite<M>> {
-        let place = self.find(&(slot..slot + POINTER)).ok()??;
-        let mapping = &mut self.mappings[place];
-        match mapping.attached.get_mut(&slot) {
-            Some((count, known)) if *known == target => *count += 1,
-            _ => {
-                mapping.attached.insert(slot, (1, target));
-                return Some((mapping.translate(slot), target, mapping.memory.clone()));
-            }
-        }
-        None
-    }
-
-    /// Undoes one attachment, or all. After the last, the device's copy holds the host's `value` again.
-    pub fn detach(&mut self, slot: usize, value: usize, all: bool) -> Option<PointerWrite<M>> {
-        let place = self.find(&(slot..slot + POINTER)).ok()??;
-        let mapping = &mut self.mappings[place];
-        let (count, _) = mapping.attached.get_mut(&slot)?;
-        *count -= 1;
-        (all || *count == 0).then(|| {
-            mapping.attached.remove(&slot);
-            (mapping.translate(slot), value as Address, mapping.memory.clone())
-        })
-    }
 }
 
 /// Whether an item is looked for, and changes a count if it is found.
@@ -409,7 +301,3 @@ impl std::fmt::Display for Bytes<'_> {
         write!(f, "{:#x} ({} bytes)", self.0.start, self.0.len())
     }
 }
-
-#[cfg(test)]
-#[path = "table_tests.rs"]
-mod tests;

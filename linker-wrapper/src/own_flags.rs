@@ -1,0 +1,60 @@
+//! The wrapper's own flags, which may stand anywhere on a line, and after `-Wl,`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use unibin_packager::Error;
+use unibin_packager::compress::Effort;
+
+const COMPRESS: &str = "--compress";
+const LINKER: &str = "--unibin-linker";
+const REPORT: &str = "--unibin-report";
+
+#[derive(Default)]
+pub struct OwnFlags {
+    pub linker: Option<OsString>,
+    pub effort: Option<Effort>,
+    pub wants_report: bool,
+    /// Those that are meant for a wrapper which the program calls, too.
+    pub passed_on: Vec<OsString>,
+}
+
+impl OwnFlags {
+    /// Takes them out of `words`, and says whether there were any.
+    pub fn take(&mut self, words: &mut Vec<OsString>) -> Result<bool, Error> {
+        let (before, mut rest) = (words.len(), std::mem::take(words).into_iter().peekable());
+        while let Some(mut word) = rest.next() {
+            // `--compress` is not a flag of any linker's, and clang gives it to its wrapper with no value.
+            if let Some(value) = rest.next_if(|next| word == COMPRESS && effort(next).is_ok()) {
+                word.extend(["=".as_ref(), &*value]);
+            }
+            let flag = OsStr::from_bytes(word.as_bytes().strip_prefix(b"-Wl,").unwrap_or(word.as_bytes()));
+            match split(flag) {
+                (LINKER, Some(program)) => self.linker = Some(program.into()),
+                (COMPRESS, Some(value)) => {
+                    self.effort = Some(effort(value)?);
+                    self.passed_on.push(flag.into());
+                }
+                (REPORT, None) => {
+                    self.wants_report = true;
+                    self.passed_on.push(flag.into());
+                }
+                _ => words.push(word),
+            }
+        }
+        Ok(words.len() != before)
+    }
+}
+
+/// The parts of `NAME=VALUE`, or of `NAME`. A name that is not text is given as empty.
+pub fn split(flag: &OsStr) -> (&str, Option<&OsStr>) {
+    let mut parts = flag.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (parts.next().and_then(OsStr::to_str).unwrap_or_default(), parts.next())
+}
+
+fn effort(word: &OsStr) -> Result<Effort, Error> {
+    let word = word.to_string_lossy();
+    clap::ValueEnum::from_str(&word, true).map_err(|_| {
+        Error::input(format!("`{word}` is not a value for {COMPRESS}")).help("give none, fast, default or max")
+    })
+}
