@@ -1,10 +1,9 @@
 //! Sorting in little code.
 
-use std::cmp::Ordering;
-
-/// A stable sort. Each use of the standard sorts would add about 10 kB to every program, so all of these share one.
+/// A stable merge sort. Each use of the standard sorts would add about 10 kB to every program.
 pub fn compact_sort<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
-    let mut order = sorted_places(items.len(), &|a, b| key(&items[a]).cmp(&key(&items[b])));
+    let mut order: Vec<_> = (0..items.len()).collect();
+    merge_sort(&mut order, &|a, b| key(&items[a]) <= key(&items[b]));
     // Follows each cycle of the permutation, and marks the places that it has filled.
     for start in 0..order.len() {
         let mut place = start;
@@ -16,11 +15,20 @@ pub fn compact_sort<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
     }
 }
 
-#[inline(never)]
-fn sorted_places(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
-    let mut order: Vec<_> = (0..count).collect();
-    order.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
-    order
+fn merge_sort(order: &mut [usize], in_order: &dyn Fn(usize, usize) -> bool) {
+    let middle = order.len() / 2;
+    if middle == 0 {
+        return;
+    }
+    merge_sort(&mut order[..middle], in_order);
+    merge_sort(&mut order[middle..], in_order);
+    let (halves, mut left, mut right) = (order.to_vec(), 0, middle);
+    for slot in order {
+        let is_left = right == halves.len() || left < middle && in_order(halves[left], halves[right]);
+        let next = if is_left { &mut left } else { &mut right };
+        *slot = halves[*next];
+        *next += 1;
+    }
 }
 
 #[test]

@@ -49,7 +49,8 @@ const char *unibin_last_error(void);
 /* Finds the devices, and checks what the environment asks for. The first use of a device does this too. */
 unibin_status unibin_init(void);
 
-/* The same, after taking --offload-model and --offload-device out of main's arguments. It stops looking at "--". */
+/* The same, after taking --offload-model and --offload-device out of main's arguments. It stops looking at "--".
+ * Once the default device has been used, it is too late for --offload-device. */
 unibin_status unibin_init_args(int *argc, char **argv);
 
 typedef enum unibin_model { UNIBIN_OMP = 1, UNIBIN_ACC = 2 } unibin_model;
@@ -116,12 +117,13 @@ typedef struct unibin_arg {
     uint32_t flags; /* 0 allocates, or releases, and copies nothing */
 } unibin_arg;
 
+/* A call that maps takes FROM, and one that unmaps takes TO, so that one list can serve both. */
 #define UNIBIN_MAP_TO 0x01u             /* copy to the device when the data becomes present */
 #define UNIBIN_MAP_FROM 0x02u           /* copy back when it stops being present */
 #define UNIBIN_MAP_ALWAYS 0x04u         /* copy whether or not it does */
-#define UNIBIN_MAP_DELETE 0x08u         /* when unmapping, drop every dynamic reference: `delete`, or `finalize` */
+#define UNIBIN_MAP_DELETE 0x08u         /* only when unmapping: drop every dynamic reference, as `finalize` does */
 #define UNIBIN_MAP_PRESENT 0x10u        /* it is an error if the data is absent */
-#define UNIBIN_MAP_IF_PRESENT 0x20u     /* when updating or unmapping, it is no error if the data is absent */
+#define UNIBIN_MAP_IF_PRESENT 0x20u     /* only when updating or unmapping: it is no error if the data is absent */
 #define UNIBIN_ARG_VALUE 0x40u          /* alone: the bytes at the address are the argument */
 #define UNIBIN_ARG_DEVICE_POINTER 0x80u /* alone: the address is the device's already */
 
@@ -130,25 +132,32 @@ static inline unibin_arg unibin_make_arg(const void *address, size_t size, uint3
     return arg;
 }
 
+/* The compiler objects if an array that is to be written is const. */
+static inline void *unibin__writable(void *array) { return array; }
+#define UNIBIN__OUTPUT(pointer, count, flags) \
+    unibin_make_arg(unibin__writable(pointer), (size_t)(count) * sizeof *(pointer), flags)
+
 /* Counts are in elements. An array that is present is used where it is, and is not copied either way. An empty one
  * is never an error; unless it lies in present data, a device other than the host gets NULL for it. */
 #define UNIBIN_ARRAY(pointer, count, flags) unibin_make_arg(pointer, (size_t)(count) * sizeof *(pointer), flags)
 #define UNIBIN_IN(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_TO)
-#define UNIBIN_OUT(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_FROM)
-#define UNIBIN_INOUT(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_TO | UNIBIN_MAP_FROM)
+#define UNIBIN_OUT(pointer, count) UNIBIN__OUTPUT(pointer, count, UNIBIN_MAP_FROM)
+#define UNIBIN_INOUT(pointer, count) UNIBIN__OUTPUT(pointer, count, UNIBIN_MAP_TO | UNIBIN_MAP_FROM)
 #define UNIBIN_ALLOC(pointer, count) UNIBIN_ARRAY(pointer, count, 0)
 #define UNIBIN_PRESENT(pointer, count) UNIBIN_ARRAY(pointer, count, UNIBIN_MAP_PRESENT)
 #define UNIBIN_DEVICE_POINTER(pointer) unibin_make_arg(pointer, 0, UNIBIN_ARG_DEVICE_POINTER)
 /* The variable must have the size that the kernel declares. It is copied before the call returns. */
 #define UNIBIN_VALUE(variable) unibin_make_arg(&(variable), sizeof(variable), UNIBIN_ARG_VALUE)
 
-/* Stands for two arguments of a call: a list and its length. */
+/* Stands for two arguments of a call: a list, which may be empty, and its length. */
+#define UNIBIN_ARGS(...) UNIBIN__AFTER_FIRST({NULL, 0, 0}, __VA_ARGS__)
 #ifdef __cplusplus
-#define UNIBIN_ARGS(...) std::initializer_list<unibin_arg>{__VA_ARGS__}.begin(), sizeof(unibin__counted({__VA_ARGS__}))
+#define UNIBIN__AFTER_FIRST(...) \
+    std::initializer_list<unibin_arg>{__VA_ARGS__}.begin() + 1, sizeof(unibin__counted({__VA_ARGS__})) - 1
 extern "C++" template <size_t N> char (&unibin__counted(const unibin_arg (&)[N]))[N];
 #else
-#define UNIBIN_ARGS(...) \
-    (const unibin_arg[]){__VA_ARGS__}, sizeof((const unibin_arg[]){__VA_ARGS__}) / sizeof(unibin_arg)
+#define UNIBIN__AFTER_FIRST(...) \
+    (const unibin_arg[]){__VA_ARGS__} + 1, sizeof((const unibin_arg[]){__VA_ARGS__}) / sizeof(unibin_arg) - 1
 #endif
 
 /* Add a reference to each item, drop one, and copy each in the one direction that it names. Part of a mapped array may
@@ -178,11 +187,12 @@ typedef struct unibin_kernel unibin_kernel;
 /* Name a kernel by its symbol. That makes a wrong name a link error, takes the kernel's object out of a static library,
  * and lets two shared libraries each have a kernel of one name. */
 #ifdef __cplusplus
-#define UNIBIN_DECLARE_KERNEL(name) extern "C" __attribute__((visibility("hidden"))) unibin_kernel unibin_kernel_##name
+#define UNIBIN_DECLARE_KERNEL(name) extern "C" __attribute__((visibility("hidden"))) unibin_kernel UNIBIN__SYMBOL(name)
 #else
-#define UNIBIN_DECLARE_KERNEL(name) extern __attribute__((visibility("hidden"))) unibin_kernel unibin_kernel_##name
+#define UNIBIN_DECLARE_KERNEL(name) extern __attribute__((visibility("hidden"))) unibin_kernel UNIBIN__SYMBOL(name)
 #endif
-#define UNIBIN_KERNEL_OF(name) (&unibin_kernel_##name)
+#define UNIBIN_KERNEL_OF(name) (&UNIBIN__SYMBOL(name))
+#define UNIBIN__SYMBOL(name) unibin_kernel_##name
 
 /* Runs a kernel to its end. `trip_count`, the number of iterations of its loop, sizes the launch; 0 is unknown. */
 unibin_status unibin_launch(int device, const unibin_kernel *kernel, uint64_t trip_count, const unibin_arg *args,
@@ -199,6 +209,7 @@ typedef struct unibin_grid {
     /* NULL: the launch is waited for. Or a CUstream or hipStream_t of the device, to leave the kernel running on; then
      * every array must be present, and stay so until the stream has been waited for. */
     void *stream;
+    uint64_t reserved[2]; /* must be zero */
 } unibin_grid;
 
 unibin_status unibin_launch_grid(int device, const unibin_kernel *kernel, const unibin_grid *grid,
@@ -210,7 +221,8 @@ unibin_status unibin_stream_wait(int device, void *stream);
 unibin_status unibin_stream_destroy(int device, void *stream);
 
 /* These look up NAME or MODULE:NAME in the file that holds the address `near`, then in the executable and each library.
- * The forms without `_near` start in the caller's own file. */
+ * The forms without `_near` start in the caller's own file. Each variant of a module has its own copy of a global: a
+ * write goes to all of them, and a read is of that of the program's path. */
 unibin_status unibin_find_kernel_near(const void *near, const char *name, const unibin_kernel **kernel);
 unibin_status unibin_read_global_near(const void *near, int device, const char *name, size_t offset, void *to,
                                       size_t size);

@@ -48,6 +48,7 @@ pub struct Error {
 
 impl Error {
     #[cold]
+    #[inline(never)]
     pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
         Self { kind, message: message.to_string().into() }
     }
@@ -60,7 +61,11 @@ impl Error {
     /// Says where it happened.
     #[cold]
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {self}"))
+        #[inline(never)]
+        fn after(place: &dyn fmt::Display, error: Error) -> Error {
+            Error::new(error.kind, format_args!("{place}: {error}"))
+        }
+        after(&place, self)
     }
 }
 

@@ -15,8 +15,10 @@
 //! what is particular to each path.
 //!
 //! The borrow checker keeps host memory alive for as long as a device may use it, and every launch is checked against
-//! the kernel's parameters. What a kernel does with its arguments cannot be checked: it is trusted like any other C code
-//! that is linked in.
+//! the number and the sizes of the kernel's parameters. A kernel is trusted like any other C code that is linked in, and
+//! its images record no types. So it is the caller who must see to it that each argument has the type that the kernel
+//! declares, that an array which it writes is not an [`Arg::input`], and that deferred launches which share an array
+//! are ordered.
 
 mod abi;
 mod api;

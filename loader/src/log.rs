@@ -16,7 +16,7 @@ pub enum Level {
 
 pub fn enabled(level: Level) -> bool {
     static LEVEL: LazyLock<Level> = LazyLock::new(|| match crate::environment::word("UNIBIN_LOG").as_deref() {
-        Some("off" | "0") => Level::Off,
+        Some("off" | "0" | "error") => Level::Off,
         None | Some("warn" | "warning") => Level::Warning,
         Some("debug" | "trace") => Level::Debug,
         // Whoever set it to something else wants to see more.

@@ -69,6 +69,7 @@ fn many_devices_are_a_matrix_and_a_customers_file_stands_for_their_machine() {
     let json = case.fails(&Machine::bare(), "packager check app --device plain --json", &[]).stdout;
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!([&json["devices"][0]["runs"], &json["devices"][1]["runs"]], ["jit", "none"]);
+    assert_eq!(json["devices"][0]["driver"], "CUDA 13.0");
     case.fails(&Machine::bare(), "packager check app --device a.o", &["a.o: this is not a list of devices"]);
 }
 

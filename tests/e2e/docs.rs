@@ -112,13 +112,16 @@ fn every_link_leads_somewhere() {
 }
 
 #[test]
-fn the_reference_has_every_flag_and_variable() {
+fn the_reference_has_every_flag_variable_and_json_field() {
     let names = Case::new().sh(
         r#"{ for command in compile pack list extract verify check prune devices; do packager $command -h; done; linker-wrapper -h; } |
             grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -e '--.*' | grep -v -e --help -e --version
         grep -rhoE '"(UNIBIN|OMP|ACC|ROCM|CUDA|LIBOMPTARGET|LIBRARY|COMPILER)_[A-Z_]+"' $ROOT/{loader,packager,linker-wrapper}/src | tr -d '"'"#,
     );
-    let reference = page("docs/reference.md");
+    let fields = Case::new().sh(r#"linker-wrapper cc $P/by_name.c $ROOT/tests/golden/v1.0.unibin -o app 2>/dev/null
+        { packager list app --json; packager check app -d sm_50,host --json || true; packager devices --json; } |
+            sed -n 's/^ *"\([a-z0-9_]*\)":.*/\1/p'"#);
+    let (reference, names) = (page("docs/reference.md"), names + &fields);
     let missing: Vec<_> = names.lines().filter(|name| !reference.contains(&format!("`{name}`"))).collect();
     assert!(missing.is_empty() && names.lines().count() > 40, "{missing:?}");
 }

@@ -181,6 +181,8 @@ fn the_examples_build_with_cmake_and_use_every_device() {
     assert!(report.contains("\nhost 3: "));
     assert_eq!(case.on(&mixed, "./left-host").stdout, "the region ran on device 0 of 3\n");
     assert_eq!(case.on(&mixed, "UNIBIN_DEVICE=cpu ./left-host").stdout, "the region ran on device 2 of 3\n");
+    let first = case.on(&mixed, "OMP_DEFAULT_DEVICE=0 ACC_DEVICE_TYPE=host ./left-host");
+    assert_eq!(first.stdout, "the region ran on device 0 of 3\n");
     for script in ["UNIBIN_DEVICE=host ./left-host", "SIM_CUDA_REFUSE=all UNIBIN_HOST_DEVICES=0 ./left-host"] {
         assert_eq!(case.fails(&mixed, script, &[]).stdout, "the region ran on the host\n");
     }

@@ -29,6 +29,46 @@ fn the_rules_for_data_hold_on_every_kind_of_device() {
             assert!(ran.events("exit").iter().all(|line| line.contains("allocations=0")), "{scene} leaks on {devices}");
         }
     }
+    case.passes(&Machine::of("sm_80,gfx90a,gfx90a"), "./app acc_between");
+    case.fails(&Machine::bare(), "UNIBIN_DEVICE_DEBUG=yes ./app none || exit $(($? - 1))", &["UNIBIN_DEVICE_DEBUG is"]);
+}
+
+#[test]
+fn the_macros_take_what_is_right_and_refuse_what_is_not() {
+    let case = Case::new();
+    let kernels = "#include <unibin/kernel.h>\ntypedef int64_t team; typedef struct { int x[2]; } buffer;
+        UNIBIN_GLOBAL int64_t seen;\nUNIBIN_KERNEL(none) {}
+        UNIBIN_KERNEL(wide, (const team, t), (buffer, b), (int64_t *, out)) { *out = t + b.x[1] + seen; }";
+    let main = "#include <unibin/acc.h>\n#include <unibin/omp.h>\n#define NAME wide
+        UNIBIN_DECLARE_KERNEL(NAME); UNIBIN_DECLARE_KERNEL(none);
+        int main(void) { int64_t t = 1ll << 32, seen = 20, out[2]; int b[] = {0, 1};
+        UNIBIN_CHECK(UNIBIN_LAUNCH(none, 1, ));
+        UNIBIN_CHECK(unibin_write_global(UNIBIN_DEFAULT, \"seen\", 0, &seen, 8));
+        #define ARGS(i) UNIBIN_ARGS(UNIBIN_VALUE(t), UNIBIN_VALUE(b), UNIBIN_OUT(out + i, 1))
+        UNIBIN_CHECK(unibin_omp_target(UNIBIN_DEFAULT, UNIBIN_KERNEL_OF(NAME), NULL, ARGS(0)));
+        UNIBIN_CHECK(unibin_acc_parallel(UNIBIN_DEFAULT, UNIBIN_ACC_SYNC, UNIBIN_KERNEL_OF(NAME), NULL, ARGS(1)));
+        return out[0] > t ? (int)(out[0] + out[1] - 2 * t) : 1; }\n";
+    for (extension, compilers) in [("c", "gcc clang-19"), ("cpp", "g++ clang++-19")] {
+        let (standard, [k, m, bad]) = (
+            if extension == "c" { "c11" } else { "c++11" },
+            ["k", "main", "bad"].map(|name| format!("{name}.{extension}")),
+        );
+        case.write(&k, kernels).write(&m, main);
+        case.sh(&format!("packager compile {k},model=omp {k},model=acc --arch compute_80,x86-64 -o k.o -- $W"));
+        for cc in compilers.split(' ') {
+            case.sh(&format!("linker-wrapper {cc} -std={standard} $W -Wpedantic {m} k.o -o app"));
+            for machine in ["", "sm_80"].map(Machine::of) {
+                case.passes(&machine, "./app");
+            }
+            case.write(&bad, "#include <unibin.h>\nunibin_arg f(const int *p) { return UNIBIN_INOUT(p, 1); }");
+            case.fails(&Machine::bare(), &format!("{cc} $W -c {bad}"), &["const"]);
+        }
+        case.write(&bad, "#include <unibin/kernel.h>\nUNIBIN_KERNEL(k, (const float[2], pair)) {}");
+        for target in ["x86-64", "ptx"] {
+            let script = format!("packager compile {bad} --arch {target} -o k.o");
+            case.fails(&Machine::bare(), &script, &["parameter pair is an array"]);
+        }
+    }
 }
 
 #[test]

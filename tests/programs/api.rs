@@ -14,9 +14,9 @@ fn data(device: Device) -> Result {
 
     let mut buffer = Buffer::new(device, &[0; 2])?;
     let arguments = [Arg::value(&n), Arg::value(&ten), mapped.arg(), buffer.arg()];
-    omp::target(device, Kernel::find("add")?, omp::Teams::default(), arguments)?;
+    omp::target(device, Kernel::find("add")?, omp::Teams::default().num_teams(2).thread_limit(1).trip_count(2), arguments)?;
     assert_eq!(buffer.read()?, [15, 12]);
-    let (grid, zero) = (Grid { grid: [2, 1, 1], block: [1, 1, 1], shared_bytes: 0 }, 0i32);
+    let (grid, zero) = (Grid::new([2, 1, 1], [1, 1, 1]).shared_bytes(8), 0i32);
     let mut copy = Buffer::new(device, &[0; 2])?;
     device.launch_grid(kernel!(add), grid, [Arg::value(&n), Arg::value(&zero), buffer.arg(), copy.arg()])?;
     assert_eq!(copy.read()?, [15, 12]);
@@ -28,7 +28,8 @@ fn data(device: Device) -> Result {
     assert_eq!(items, [5, 2, 15, 12]);
 
     device.write_global("totals", &[3i64, 4])?;
-    acc::parallel(device, kernel!(accumulate), acc::Gangs::default(), [])?;
+    let gangs = acc::Gangs::default().num_gangs(1).num_workers(1).vector_length(1).trip_count(1);
+    acc::parallel(device, kernel!(accumulate), gangs, [])?;
     assert_eq!(device.read_global::<[i64; 2]>("totals")?, [3, 7]);
     Ok(())
 }

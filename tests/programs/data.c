@@ -42,6 +42,15 @@ static void mistakes(void) {
     REFUSED(unibin_launch(D, NULL, 0, NULL, 0), ARGUMENT, "null");
     REFUSED(unibin_omp_target_update(D, &(unibin_omp_clauses){.reserved = {0, 1}}, NULL, 0), ARGUMENT, "reserved");
     REFUSED(unibin_acc_parallel(D, 0, kernel, &(unibin_acc_clauses){.reserved = {1}}, NULL, 0), ARGUMENT, "reserved");
+    REFUSED(unibin_launch_grid(D, kernel, &(unibin_grid){.reserved = {1}}, NULL, 0), ARGUMENT, "reserved");
+    REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_IF_PRESENT))), ARGUMENT, "flags 0x20");
+    REFUSED(unibin_acc_data_end(D, SYNC, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_DELETE))), ARGUMENT, "flags 0x8");
+    REFUSED(unibin_unmap(D, UNIBIN_ARGS(UNIBIN_ARRAY(a, 8, UNIBIN_MAP_PRESENT | UNIBIN_MAP_IF_PRESENT))), ARGUMENT,
+            "flags 0x30");
+    REFUSED(UNIBIN_LAUNCH(negate, 1, UNIBIN_ARRAY(a, 8, UNIBIN_MAP_DELETE)), ARGUMENT, "flags 0x8");
+    REFUSED(unibin_acc_wait_queues(D, SYNC, NULL, 3), ARGUMENT, "null");
+    REFUSED(unibin_stream_wait(UNIBIN_HOST, a), ARGUMENT, "a CPU's is NULL");
+    REFUSED(unibin_init_args(&(int){2}, (char *[]){"app", "--offload-device=host", NULL}), ARGUMENT, "too late");
     REFUSED(unibin_get_model(NULL), ARGUMENT, "null");
     REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_VALUE(n))), ARGUMENT, "only arrays");
     REFUSED(unibin_map(D, UNIBIN_ARGS(UNIBIN_IN(a, 1), UNIBIN_ALLOC(a + 1, 1ull << 50))), OUT_OF_MEMORY,
@@ -156,7 +165,7 @@ static void acc_routines(void) {
         int *items;
         int64_t n;
     } vector = {a, 3};
-    unibin_acc_copyin(a, sizeof a);
+    int *on_first = unibin_acc_copyin(a, sizeof a);
     unibin_acc_copyin(&vector, sizeof vector);
     OK(unibin_acc_attach((void **)&vector.items));
     OK(unibin_acc_parallel(D, SYNC, K(negate), NULL, UNIBIN_ARGS(UNIBIN_PRESENT(&vector, 1))));
@@ -167,7 +176,7 @@ static void acc_routines(void) {
     EXPECT(unibin_acc_get_device_num(UNIBIN_TYPE_NOT_HOST) == 1 && !unibin_acc_is_present(a, 4));
     int *memory = unibin_acc_malloc(sizeof a), b[8];
     OK(unibin_acc_map_data(b, memory, sizeof b));
-    OK(unibin_acc_memcpy_d2d(b, a, sizeof a, 1, 0));
+    OK(unibin_acc_copy(1, SYNC, 1, memory, 0, on_first, sizeof a));
     OK(unibin_acc_memcpy_to_device(memory + 7, a + 5, 4));
     OK(unibin_acc_memcpy_device(memory + 6, memory + 1, 4));
     OK(unibin_acc_memcpy_from_device(b, memory, sizeof b));
@@ -183,6 +192,22 @@ static void acc_routines(void) {
     OK(unibin_acc_delete(a, sizeof a));
     REFUSED(unibin_acc_set_device_num(9, UNIBIN_TYPE_AMD), NO_DEVICE, "no usable amd device 9");
     OK(unibin_acc_shutdown(UNIBIN_TYPE_NOT_HOST));
+}
+
+/* The last two devices are of one type, which the first may not be of. */
+static void acc_between(void) {
+    unibin_device_info last;
+    int b[8] = {0};
+    OK(unibin_get_device_info(unibin_omp_get_num_devices() - 1, &last));
+    int to = last.number_in_type, from = to - 1;
+    OK(unibin_acc_init_device(from, last.type));
+    unibin_acc_copyin(a, sizeof a);
+    REFUSED(unibin_acc_memcpy_d2d(b, a, sizeof a, to, from), MAPPING, "not present");
+    OK(unibin_acc_init_device(to, last.type));
+    unibin_acc_create(b, sizeof b);
+    OK(unibin_acc_memcpy_d2d(b, a, sizeof a, to, from));
+    OK(unibin_acc_copyout(b, sizeof b));
+    EXPECT(unibin_omp_get_default_device() == last.number && b[7] == 7);
 }
 
 static void acc_queues(void) {
@@ -216,7 +241,7 @@ static void globals(void) {
     int count = unibin_omp_get_num_devices();
     OK(unibin_write_global(1, "totals", 0, &five, 8));
     for (int device = -1; device < count; device++) {
-        for (int i = 0; i < 2; i++) OK(unibin_launch(device, K(accumulate), 1, NULL, 0));
+        for (int i = 0; i < 2; i++) OK(unibin_launch(device, K(accumulate), 1, UNIBIN_ARGS()));
         OK(unibin_read_global(device, "totals", 0, totals, sizeof totals));
         EXPECT(totals[1] == (device == 1 ? 10 : 14));
         OK(unibin_launch(device, K(describe), 1, UNIBIN_ARGS(UNIBIN_OUT(facts, 4))));
@@ -236,6 +261,7 @@ int main(int argc, char **argv) {
     SCENE(omp_depend);
     SCENE(acc_counts);
     SCENE(acc_routines);
+    SCENE(acc_between);
     SCENE(acc_queues);
     SCENE(globals);
 }

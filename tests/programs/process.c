@@ -153,7 +153,7 @@ static int exercise(int device) {
         (void)TRY(unibin_free(device, memory));
     }
     if (TRY(unibin_stream_create(device, &stream))) {
-        (void)TRY(unibin_launch_grid(device, K(nothing), &(unibin_grid){{1}, {1}, 60 << 10, stream}, NULL, 0));
+        (void)TRY(unibin_launch_grid(device, K(nothing), &(unibin_grid){{1}, {1}, 60 << 10, stream, {0}}, NULL, 0));
         (void)TRY(unibin_stream_wait(device, stream));
         (void)TRY(unibin_stream_destroy(device, stream));
     }

@@ -39,7 +39,7 @@ unibin_status unibin_acc_copy(int device, int queue, int to_device, void *to, in
 unibin_status unibin_acc_attach_pointer(int device, int queue, void **pointer);
 unibin_status unibin_acc_detach_pointer(int device, int queue, void **pointer, int finalize);
 
-/* A null list stands for all of the device's queues. The first makes `queue` wait, or the caller if that is
+/* A null list of 0 stands for all of the device's queues. The first makes `queue` wait, or the caller if that is
  * UNIBIN_ACC_SYNC. After a failure a queue skips its work until a wait or a test has given the error. */
 unibin_status unibin_acc_wait_queues(int device, int queue, const int *queues, size_t count);
 unibin_status unibin_acc_test_queues(int device, const int *queues, size_t count, int *idle);
@@ -88,14 +88,13 @@ static inline unibin_status unibin_acc_get_properties(int number, unibin_device_
     unibin_status status = unibin_find_device(type, number, &device);
     return status ? status : unibin_get_device_info(device, info);
 }
+/* These two also make the device the default. */
 static inline unibin_status unibin_acc_init_device(int number, unibin_device_type type) {
-    int device;
-    unibin_status status = unibin_find_device(type, number, &device);
-    return status ? status : unibin_init_device(device);
+    unibin_status status = unibin_acc_set_device_num(number, type);
+    return status ? status : unibin_init_device(UNIBIN_DEFAULT);
 }
 static inline unibin_status unibin_acc_init(unibin_device_type type) {
-    unibin_status status = unibin_acc_set_device_type(type);
-    return status ? status : unibin_init_device(UNIBIN_DEFAULT);
+    return unibin_acc_init_device(unibin_acc_get_device_num(type), type);
 }
 /* Shutting down only waits for the queues: other libraries in the process may be using the device. */
 static inline unibin_status unibin_acc_shutdown_device(int number, unibin_device_type type) {
@@ -203,17 +202,28 @@ UNIBIN__MEMCPY(memcpy_to_device, UNIBIN_DEFAULT, UNIBIN_HOST)
 UNIBIN__MEMCPY(memcpy_from_device, UNIBIN_HOST, UNIBIN_DEFAULT)
 UNIBIN__MEMCPY(memcpy_device, UNIBIN_DEFAULT, UNIBIN_DEFAULT)
 
-/* Between two devices' copies of present host data. The devices are given by number; the queue is the source's. */
-static inline unibin_status unibin_acc_memcpy_d2d_async(void *to, const void *from, size_t size, int to_device,
-                                                        int from_device, int queue) {
+/* The device of the default's type that has this number, and where host data is on it. */
+static inline unibin_status unibin__acc_locate(int number, const void *host, size_t size, int *device, void **pointer) {
+    unibin_arg item = {host, size, UNIBIN_MAP_TO};
+    unibin_status status = unibin_find_device(unibin_acc_get_device_type(), number, device);
+    if (!status) status = unibin_get_device_pointer(*device, host, size, pointer);
+    /* Updating absent data copies nothing, and says what is wrong. */
+    return status || *pointer ? status : unibin_acc_update(*device, UNIBIN_ACC_SYNC, &item, 1);
+}
+
+/* Between two devices' copies of present host data. They are numbered within the default's type. The queue is the
+ * source's. unibin_acc_copy() goes between types. */
+static inline unibin_status unibin_acc_memcpy_d2d_async(void *to, const void *from, size_t size, int to_number,
+                                                        int from_number, int queue) {
+    int to_device = 0, from_device = 0;
     void *target = NULL, *source = NULL;
-    unibin_status status = unibin_get_device_pointer(to_device, to, size, &target);
-    if (!status) status = unibin_get_device_pointer(from_device, from, size, &source);
+    unibin_status status = unibin__acc_locate(to_number, to, size, &to_device, &target);
+    if (!status) status = unibin__acc_locate(from_number, from, size, &from_device, &source);
     return status ? status : unibin_acc_copy(from_device, queue, to_device, target, from_device, source, size);
 }
-static inline unibin_status unibin_acc_memcpy_d2d(void *to, const void *from, size_t size, int to_device,
-                                                  int from_device) {
-    return unibin_acc_memcpy_d2d_async(to, from, size, to_device, from_device, UNIBIN_ACC_SYNC);
+static inline unibin_status unibin_acc_memcpy_d2d(void *to, const void *from, size_t size, int to_number,
+                                                  int from_number) {
+    return unibin_acc_memcpy_d2d_async(to, from, size, to_number, from_number, UNIBIN_ACC_SYNC);
 }
 
 static inline unibin_status unibin_acc_attach_async(void **pointer, int queue) {

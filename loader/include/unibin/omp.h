@@ -22,7 +22,7 @@ typedef struct unibin_omp_depend {
     unibin_omp_depend_kind kind;
 } unibin_omp_depend;
 
-/* Zero, or a null pointer for the whole, leaves a clause out. */
+/* Zero, or a null pointer for the whole, leaves a clause out. Only a kernel uses the first three. */
 typedef struct unibin_omp_clauses {
     uint32_t num_teams;    /* an upper limit */
     uint32_t thread_limit; /* an upper limit */

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use super::types::{AccClauses, DeviceInfo, Grid, OmpClauses, OmpRectangle, give, list, one, text};
+use super::types::{AccClauses, DeviceInfo, Grid, OmpClauses, OmpRectangle, give, list, one, some_or_all, text};
 use super::{Argument, Depend, Handle};
 use crate::backend::{Address, DeviceType, Stream};
 use crate::device::{Copying, Device, Rectangle, Wish};
@@ -108,7 +108,7 @@ super::interface! {
         count: usize,
     ) {
         let grid = one(grid)?;
-        model::launch(device, kernel, grid.wish(), grid.stream, list(arguments, count)?)
+        model::launch(device, kernel, grid.wish()?, grid.stream, list(arguments, count)?)
     }
     fn unibin_stream_create(device: c_int, stream: *mut Stream) {
         give(stream, || on(device)?.create_stream())
@@ -255,10 +255,10 @@ super::interface! {
         acc::submit(device, queue, |device| Ok(device.detach(one(slot)?, finalize != 0)))
     }
     fn unibin_acc_wait_queues(device: c_int, queue: c_int, queues: *const c_int, count: usize) {
-        acc::wait(device, (!queues.is_null()).then(|| list(queues, count)).transpose()?, queue)
+        acc::wait(device, some_or_all(queues, count)?, queue)
     }
     fn unibin_acc_test_queues(device: c_int, queues: *const c_int, count: usize, idle: *mut c_int) {
-        give(idle, || acc::test(device, (!queues.is_null()).then(|| list(queues, count)).transpose()?).map(c_int::from))
+        give(idle, || acc::test(device, some_or_all(queues, count)?).map(c_int::from))
     }
     fn unibin_acc_wait_any_queue(device: c_int, queues: *const c_int, count: usize, index: *mut c_int) {
         give(index, || Ok(acc::wait_any(device, list(queues, count)?)?.map_or(-1, |place| place as c_int)))

@@ -52,13 +52,14 @@ pub struct Grid {
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub stream: *mut c_void,
+    pub reserved: [u64; 2],
 }
 
 impl Grid {
     /// C initialisers leave the dimensions that they do not name at zero.
-    pub(super) fn wish(&self) -> Wish {
+    pub(super) fn wish(&self) -> Result<Wish> {
         let [grid, block] = [self.grid, self.block].map(|[x, y, z]| [x, y.max(1), z.max(1)]);
-        Wish::Grid { grid, block, shared_bytes: self.shared_bytes }
+        check_reserved(self.reserved).map(|()| Wish::Grid { grid, block, shared_bytes: self.shared_bytes })
     }
 }
 
@@ -116,7 +117,7 @@ impl AccClauses {
 /// A later release can give these words a meaning only if no program has got away with leaving them unset.
 fn check_reserved(words: [u64; 2]) -> Result {
     if words != [0; 2] {
-        return Err(error!(Argument, "the reserved words of the clauses are not zero\nhelp: start from `= {{0}}`"));
+        return Err(error!(Argument, "the reserved words are not zero\nhelp: start the struct from `= {{0}}`"));
     }
     Ok(())
 }
@@ -159,6 +160,15 @@ pub(super) unsafe fn list<'a, T>(first: *const T, count: usize) -> Result<&'a [T
         // SAFETY: passed on to the caller.
         _ => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
     }
+}
+
+/// As [`list`]. A null list with no items stands for all.
+///
+/// # Safety
+/// As for [`list`].
+pub(super) unsafe fn some_or_all<'a, T>(first: *const T, count: usize) -> Result<Option<&'a [T]>> {
+    // SAFETY: passed on to the caller.
+    unsafe { list(first, count) }.map(|items| (!first.is_null()).then_some(items))
 }
 
 /// # Safety

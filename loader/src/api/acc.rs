@@ -8,17 +8,39 @@ use super::{Arg, Device, Kernel, check, data::raw, then_wait};
 use crate::error::Result;
 use crate::{abi, model::acc::SYNC};
 
-/// Upper limits on a launch. Zero leaves one to the loader.
+/// Upper limits on a launch, as in `Gangs::default().num_gangs(8)`. One that is unset or zero is left to the loader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Gangs {
+    num_gangs: u32,
+    num_workers: u32,
+    vector_length: u32,
+    trip_count: u64,
+}
+
+impl Gangs {
     /// How many gangs.
-    pub num_gangs: u32,
+    #[must_use]
+    pub fn num_gangs(self, num_gangs: u32) -> Self {
+        Self { num_gangs, ..self }
+    }
+
     /// How many workers in each.
-    pub num_workers: u32,
+    #[must_use]
+    pub fn num_workers(self, num_workers: u32) -> Self {
+        Self { num_workers, ..self }
+    }
+
     /// How many lanes in each worker.
-    pub vector_length: u32,
+    #[must_use]
+    pub fn vector_length(self, vector_length: u32) -> Self {
+        Self { vector_length, ..self }
+    }
+
     /// The number of iterations of the kernel's loop.
-    pub trip_count: u64,
+    #[must_use]
+    pub fn trip_count(self, trip_count: u64) -> Self {
+        Self { trip_count, ..self }
+    }
 }
 
 /// Runs a kernel's `acc` variant to its end.

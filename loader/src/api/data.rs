@@ -14,11 +14,18 @@ use crate::error::{Result, error};
 /// An argument of a launch. It borrows what it names.
 ///
 /// An array that is present on the device is used there, and is not copied either way.
+///
+/// It stays on its thread, since kernels write through it to arrays that are only borrowed:
+///
+/// ```compile_fail,E0277
+/// let argument = unibin::Arg::value(&1);
+/// std::thread::spawn(move || drop(argument));
+/// ```
 pub struct Arg<'a> {
     raw: Argument,
     /// The one device that it may be given to, if there is only one.
     home: Option<Device>,
-    borrow: PhantomData<&'a mut ()>,
+    borrow: PhantomData<(&'a mut (), *mut ())>,
 }
 
 /// The arguments of a launch on `device`, as the C interface takes them.
@@ -68,6 +75,7 @@ impl<'a> Arg<'a> {
 
 /// Which copies a mapping makes: in when it starts, out when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Map {
     /// Neither: OpenMP's `alloc`, OpenACC's `create`.
     Alloc = 0,

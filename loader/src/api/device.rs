@@ -120,9 +120,7 @@ impl Device {
 
     /// Runs a kernel to its end with exactly this geometry, as a CUDA or HIP kernel needs.
     pub fn launch_grid<'a>(self, kernel: Kernel, grid: Grid, arguments: impl IntoIterator<Item = Arg<'a>>) -> Result {
-        let Grid { grid, block, shared_bytes } = grid;
-        let (grid, arguments) =
-            (abi::Grid { grid, block, shared_bytes, stream: std::ptr::null_mut() }, raw(self, arguments)?);
+        let (grid, arguments) = (grid.raw(), raw(self, arguments)?);
         // SAFETY: the arguments borrow what they name until this returns.
         check(unsafe { abi::unibin_launch_grid(self.0, kernel.0, &grid, arguments.as_ptr(), arguments.len()) })
     }

@@ -49,10 +49,25 @@ macro_rules! kernel {
 /// The geometry of a CUDA or HIP launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
-    /// Blocks in x, y and z.
-    pub grid: [u32; 3],
-    /// Threads of a block in x, y and z.
-    pub block: [u32; 3],
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+impl Grid {
+    /// This many blocks, of this many threads, in x, y and z.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self { grid, block, shared_bytes: 0 }
+    }
+
     /// Dynamic shared memory for each block.
-    pub shared_bytes: u32,
+    #[must_use]
+    pub fn shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    pub(super) fn raw(self) -> abi::Grid {
+        let Self { grid, block, shared_bytes } = self;
+        abi::Grid { grid, block, shared_bytes, stream: std::ptr::null_mut(), reserved: [0; 2] }
+    }
 }

@@ -6,15 +6,32 @@ use super::{Arg, Device, Kernel, check, data::raw, then_wait};
 use crate::abi;
 use crate::error::Result;
 
-/// Upper limits on a launch. Zero leaves one to the loader.
+/// Upper limits on a launch, as in `Teams::default().num_teams(8)`. One that is unset or zero is left to the loader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Teams {
+    num_teams: u32,
+    thread_limit: u32,
+    trip_count: u64,
+}
+
+impl Teams {
     /// How many teams.
-    pub num_teams: u32,
+    #[must_use]
+    pub fn num_teams(self, num_teams: u32) -> Self {
+        Self { num_teams, ..self }
+    }
+
     /// How many threads in each.
-    pub thread_limit: u32,
+    #[must_use]
+    pub fn thread_limit(self, thread_limit: u32) -> Self {
+        Self { thread_limit, ..self }
+    }
+
     /// The number of iterations of the kernel's loop.
-    pub trip_count: u64,
+    #[must_use]
+    pub fn trip_count(self, trip_count: u64) -> Self {
+        Self { trip_count, ..self }
+    }
 }
 
 /// A dependence on a key of the caller's choosing.

@@ -106,7 +106,7 @@ impl Cuda {
                     destroy_stream: "cuStreamDestroy_v2",
                 }
             );
-            Ok(Self { common, own, set_limit: library.function("cuCtxSetLimit") })
+            Ok(Self { common, own, set_limit: library.function("cuCtxSetLimit").map(|found| found.typed()) })
         }
     }
 

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use unibin_format::{DriverVersion, Image, Platform, Target};
 
 use super::{Address, Backend, Details, Direction, Function, Launch, Limit, LoadedImage, Stream, Transfer};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::{fork, log::log, sync::lock};
 
 pub type Handle = *mut c_void;
@@ -42,19 +42,30 @@ impl Library {
         unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
     }
 
-    /// # Safety
-    /// `F` is the type of the function called `name`.
-    pub unsafe fn function<F: Copy>(&self, name: &'static str) -> Result<Named<F>> {
-        const { assert!(size_of::<F>() == size_of::<Handle>()) };
-        // SAFETY: the caller vouches for the type, and the library stays loaded.
-        self.address(name).map(|address| Named { name, call: unsafe { std::mem::transmute_copy(&address) } })
-    }
-
     #[inline(never)]
-    pub fn address(&self, name: &str) -> Result<Handle> {
+    pub fn function(&self, name: &'static str) -> Result<Named<Handle>> {
         // SAFETY: the address is only returned, and not followed.
         let found = unsafe { self.0.get::<Handle>(name) };
-        found.map(|symbol| symbol.into_raw()).map_err(|_| error!(Driver, "the driver is too old: it has no {name}"))
+        let symbol = found.map_err(|_| error!(Driver, "the driver is too old: it has no {name}"))?;
+        Ok(Named { name, call: symbol.into_raw() })
+    }
+
+    pub fn functions<const N: usize>(&self, names: [&'static str; N]) -> Result<[Named<Handle>; N]> {
+        let mut found = names.map(|name| Named { name, call: null_mut() });
+        for function in &mut found {
+            *function = self.function(function.name)?;
+        }
+        Ok(found)
+    }
+}
+
+impl Named<Handle> {
+    /// # Safety
+    /// `F` is the type of the function.
+    pub unsafe fn typed<F: Copy>(self) -> Named<F> {
+        const { assert!(size_of::<F>() == size_of::<Handle>()) };
+        // SAFETY: the caller vouches for the type, and a driver's library stays loaded.
+        Named { name: self.name, call: unsafe { std::mem::transmute_copy(&self.call) } }
     }
 }
 
@@ -70,9 +81,10 @@ pub(super) use functions;
 
 /// Fills such a struct, all at once, so that a missing function shows before anything is called.
 macro_rules! resolve {
-    ($library:expr, $table:ident { $($field:ident: $name:expr,)* }) => {
-        $table { $($field: $library.function($name)?,)* }
-    };
+    ($library:expr, $table:ident { $($field:ident: $name:expr,)* }) => {{
+        let [$($field),*] = $library.functions([$($name),*])?;
+        $table { $($field: $field.typed(),)* }
+    }};
 }
 pub(super) use resolve;
 
@@ -128,14 +140,16 @@ pub trait Vendor: Sync + 'static {
     fn forget_failure(&self) {}
 
     fn check(&self, function: &str, code: c_int) -> Result {
-        if code == 0 {
-            return Ok(());
-        }
+        if code == 0 { Ok(()) } else { Err(self.failure(function, code)) }
+    }
+
+    #[cold]
+    fn failure(&self, function: &str, code: c_int) -> Error {
         self.forget_failure();
         let name = self.error_name(code);
         // SAFETY: drivers name their errors with static C strings.
         let name = if name.is_null() { c"an unknown error" } else { unsafe { CStr::from_ptr(name) } }.to_string_lossy();
-        Err(match code {
+        match code {
             OUT_OF_MEMORY => error!(OutOfMemory, "{function} failed with {name} ({code})"),
             DEINITIALIZED => error!(
                 Driver,
@@ -143,7 +157,7 @@ pub trait Vendor: Sync + 'static {
                  help: call unibin_init() before registering an exit handler, or making a static object, that uses a GPU"
             ),
             _ => error!(Driver, "{function} failed with {name} ({code})"),
-        })
+        }
     }
 }
 

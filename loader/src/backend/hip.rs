@@ -91,7 +91,7 @@ impl Hip {
     fn resolve(library: &Library) -> Result<Self> {
         // SAFETY: the signatures are those of hip_runtime_api.h; a test below holds them against hip-sys.
         unsafe {
-            let layout = if library.address(SINCE_HIP_6.function).is_ok() { SINCE_HIP_6 } else { HIP_5 };
+            let layout = if library.function(SINCE_HIP_6.function).is_ok() { SINCE_HIP_6 } else { HIP_5 };
             let own = resolve!(
                 library,
                 Own {
@@ -125,8 +125,8 @@ impl Hip {
                     destroy_stream: "hipStreamDestroy",
                 }
             );
-            let set_limit = library.function("hipDeviceSetLimit");
-            Ok(Self { common, own, set_limit, error_name: library.function("hipGetErrorName")?, layout })
+            let set_limit = library.function("hipDeviceSetLimit").map(|found| found.typed());
+            Ok(Self { common, own, set_limit, error_name: library.function("hipGetErrorName")?.typed(), layout })
         }
     }
 

@@ -202,18 +202,13 @@ pub trait Backend: Send + Sync {
     /// The function's image is still loaded on this device, and the arguments are what the kernel expects.
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result;
 
-    /// A CPU has no streams: null stands for one, and launches on it finish before they return.
-    fn create_stream(&self) -> Result<Stream> {
-        Ok(std::ptr::null_mut())
-    }
+    fn create_stream(&self) -> Result<Stream>;
 
     /// Waits for a stream's work, and then destroys it if asked to.
     ///
     /// # Safety
     /// `stream` is a live stream of this device.
-    unsafe fn finish_stream(&self, _stream: Stream, _destroy: bool) -> Result {
-        Ok(())
-    }
+    unsafe fn finish_stream(&self, stream: Stream, destroy: bool) -> Result;
 }
 
 /// An image on a device. Dropping it unloads it.

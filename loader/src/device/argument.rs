@@ -24,6 +24,9 @@ impl Argument {
     /// The address is the device's already. It stands alone.
     pub const DEVICE_POINTER: u32 = 0x80;
 
+    /// Those that every construct takes.
+    pub const USUAL: u32 = Self::TO | Self::FROM | Self::ALWAYS | Self::PRESENT;
+
     // The C interface refuses the flags below. They come from the map clauses of compiled OpenMP code.
 
     /// If it is empty, it counts for the data that it points into, and keeps its own address if there is none. If only
@@ -51,10 +54,12 @@ impl Argument {
         self.address..self.address + self.size
     }
 
-    /// After this, [`range`](Self::range) does not overflow.
-    pub fn check(&self) -> Result {
-        if self.flags > Self::VALUE && self.flags != Self::DEVICE_POINTER {
-            Err(error!(Argument, "the flags {:#x} are not a valid combination", self.flags))
+    /// `allowed` are the flags of an array that mean something to the construct. After this, its range does not overflow.
+    pub fn check(&self, allowed: u32) -> Result {
+        const CONTRARY: u32 = Argument::PRESENT | Argument::IF_PRESENT;
+        let stands_alone = matches!(self.flags, Self::VALUE | Self::DEVICE_POINTER);
+        if self.flags & !allowed != 0 && !stands_alone || self.flags & CONTRARY == CONTRARY {
+            Err(error!(Argument, "the flags {:#x} are not a valid combination here", self.flags))
         } else if self.address == 0 && self.size > 0 {
             Err(error!(Argument, "a null pointer is given for {} bytes", self.size))
         } else if self.size > isize::MAX as usize || self.address.checked_add(self.size).is_none() {
@@ -65,10 +70,10 @@ impl Argument {
     }
 
     /// Checks the items of a data construct.
-    pub fn check_items(items: &[Self]) -> Result {
+    pub fn check_items(items: &[Self], allowed: u32) -> Result {
         items.iter().enumerate().try_for_each(|(index, item)| {
             let mapped = || if item.is_mapped() { Ok(()) } else { Err(error!(Argument, "only arrays can be mapped")) };
-            item.check().and_then(|()| mapped()).map_err(|error| error.within(Position(index)))
+            item.check(allowed).and_then(|()| mapped()).map_err(|error| error.within(Position(index)))
         })
     }
 }

@@ -39,7 +39,12 @@ pub enum Operation {
 
 impl Operation {
     pub fn check(self, items: &[Argument]) -> Result {
-        Argument::check_items(items)?;
+        let further = match self {
+            Self::Enter(_) => 0,
+            Self::Exit { count: Count::Structured, .. } | Self::Update { .. } => Argument::IF_PRESENT,
+            Self::Exit { .. } => Argument::IF_PRESENT | Argument::DELETE,
+        };
+        Argument::check_items(items, Argument::USUAL | further)?;
         let undirected = items.iter().position(|item| item.has(Argument::TO) == item.has(Argument::FROM));
         match (self, undirected) {
             (Self::Update { .. }, Some(index)) => {
@@ -102,10 +107,8 @@ impl Device {
         self.plan_entry(&mut table, (items, &[]), count, &mut plan, &mut translated)?;
         // SAFETY: the host ranges are the caller's, and the table keeps the device's.
         unsafe { self.transfer(&plan.transfers) }.inspect_err(|_| {
-            let undo: Vec<_> =
-                items.iter().map(|item| Argument { flags: item.flags & !Argument::DELETE, ..*item }).collect();
             // It cannot fail: they were all entered a moment ago.
-            let _ = table.exit(&undo, count, false, &mut plan);
+            let _ = table.exit(items, count, false, &mut plan);
         })
     }
 
@@ -197,7 +200,7 @@ impl Device {
     }
 
     pub fn associate(&self, item: Argument, address: Address) -> Result {
-        item.check()?;
+        item.check(0)?;
         if item.size == 0 || address == 0 {
             return Err(error!(Argument, "an association needs a size and a device address"));
         }

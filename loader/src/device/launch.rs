@@ -77,7 +77,7 @@ impl Kernel {
         let size = self.parameters.iter().map(|p| (p.offset + p.size) as usize).max().unwrap_or(0);
         let mut buffer = Buffer(smallvec![Line([0; 64]); size.div_ceil(size_of::<Line>())]);
         for (index, (argument, &parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
-            argument.check().map_err(|error| error.within(Position(index)))?;
+            argument.check(Argument::USUAL).map_err(|error| error.within(Position(index)))?;
             let is_value = argument.has(Argument::VALUE);
             let size = if is_value { argument.size } else { size_of::<Address>() };
             if size != parameter.size as usize {

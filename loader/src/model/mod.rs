@@ -57,29 +57,32 @@ fn present_only(arguments: &[Argument]) -> Result<Vec<Argument>> {
 
 /// Copies `host` to or from a device global, as its flags say, from `offset` on.
 ///
+/// Each variant has a copy. A write goes to all, since the paths can be mixed; a read is of that of the program's path.
+///
 /// # Safety
 /// `host` names valid memory.
 pub unsafe fn copy_global(near: usize, device: i32, name: &str, offset: usize, host: Argument) -> Result {
     let runtime = runtime::get()?;
-    let device = runtime.device(device, None)?;
-    let (address, size) = runtime.find_global(near, name, device)?;
-    host.check()?;
-    if offset > size || host.size > size - offset {
-        return Err(error!(
-            Argument,
-            "global `{}` has {size} bytes, so {} at offset {offset} do not fit",
-            Printable(name),
-            host.size
-        ));
+    let (device, is_write) = (runtime.device(device, None)?, host.has(Argument::TO));
+    host.check(Argument::USUAL)?;
+    let mut transfers = Vec::new();
+    for model in if is_write { vec![Model::Omp, Model::Acc] } else { vec![runtime.model()?] } {
+        let (address, size) = runtime.find_global(near, name, device, model)?;
+        if offset > size || host.size > size - offset {
+            let (name, given) = (Printable(name), host.size);
+            return Err(error!(Argument, "global `{name}` has {size} bytes, so {given} at offset {offset} do not fit"));
+        }
+        let (global, local) = (address + offset as Address, host.address as Address);
+        let transfer = match is_write {
+            true => Transfer { direction: Direction::ToDevice, to: global, from: local, size: host.size },
+            false => Transfer { direction: Direction::ToHost, to: local, from: global, size: host.size },
+        };
+        if host.size > 0 && !transfers.contains(&transfer) {
+            transfers.push(transfer);
+        }
     }
-    let (global, local) = (address + offset as Address, host.address as Address);
-    let transfer = match host.has(Argument::TO) {
-        true => Transfer { direction: Direction::ToDevice, to: global, from: local, size: host.size },
-        false => Transfer { direction: Direction::ToHost, to: local, from: global, size: host.size },
-    };
-    // SAFETY: the range has been found to lie within the global.
-    unsafe { device.transfer(Some(transfer).filter(|_| host.size > 0).as_slice()) }
-        .map_err(|error| error.within(device))
+    // SAFETY: each range has been found to lie within its global.
+    unsafe { device.transfer(&transfers) }.map_err(|error| error.within(device))
 }
 
 /// The three data constructs that both paths have.

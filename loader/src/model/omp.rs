@@ -62,10 +62,12 @@ impl Siblings {
         if self.tasks.len() == self.tasks.capacity() {
             self.tasks.retain(|task| !task.has_succeeded());
             self.tasks.reserve(self.tasks.len());
-            self.users.retain(|_, (writer, readers)| {
-                [&mut *writer, &mut *readers].into_iter().for_each(|list| list.retain(|task| !task.has_succeeded()));
-                writer.len() + readers.len() > 0
-            });
+            for (address, (mut writer, mut readers)) in std::mem::take(&mut self.users) {
+                [&mut writer, &mut readers].into_iter().for_each(|list| list.retain(|task| !task.has_succeeded()));
+                if writer.len() + readers.len() > 0 {
+                    *self.users.entry(address).or_default() = (writer, readers);
+                }
+            }
         }
         for item in depend {
             let users = self.users.entry(item.address).or_default();

@@ -111,7 +111,7 @@ impl Component {
             size: self.size as usize,
             flags: 0,
         }
-        .check()?;
+        .check(0)?;
         if self.has(bits::LITERAL | bits::PRIVATE | bits::ATTACH) {
             return Ok(Argument { address: 0, size: 0, flags: Argument::VALUE });
         }

@@ -9,12 +9,14 @@ mod maps;
 mod region;
 
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use unibin_format::Printable;
 
 use crate::backend::DeviceType;
 use crate::device::Device;
+use crate::environment;
 use crate::error::{Error, Result, error};
 use crate::model::Construct;
 use crate::runtime::{DEFAULT, HOST};
@@ -33,7 +35,7 @@ pub struct Site {
     is_default: c_int,
 }
 
-/// The default-device variable starts as 0. Until the program itself sets it to that, 0 leaves the choice to the loader.
+/// The default-device variable starts as 0, which leaves the choice to the loader until somebody sets it to that.
 static ZERO_IS_MEANT: AtomicBool = AtomicBool::new(false);
 
 pub fn note_default(number: c_int) {
@@ -41,7 +43,9 @@ pub fn note_default(number: c_int) {
 }
 
 fn is_left_open(variable: i64) -> bool {
-    variable == 0 && !ZERO_IS_MEANT.load(Relaxed)
+    static USER_SAID_ZERO: LazyLock<bool> =
+        LazyLock::new(|| environment::number("OMP_DEFAULT_DEVICE", 0) == Ok(Some(0)));
+    variable == 0 && !ZERO_IS_MEANT.load(Relaxed) && !*USER_SAID_ZERO
 }
 
 /// What `omp_get_default_device` returns when the variable has this value.

@@ -46,16 +46,22 @@ fn model_for(device: &Device) -> Model {
 }
 
 impl Runtime {
-    /// Applies flags, which opens the choice again, and checks that what is asked for is there.
+    /// Applies flags, and checks that what is asked for is there.
     pub fn configure<T>(&'static self, change: impl FnOnce(&mut Request) -> Result<T>) -> Result<T> {
         let (before, mut request) = (self.choice.request(), self.choice.request());
         let answer = change(&mut request)?;
+        request.model().and(request.device()).and(self.host().environment(0))?;
+        if let Some(device) = self.chosen().filter(|_| !request.has_device_of(&before)) {
+            return Err(error!(
+                Argument,
+                "--offload-device comes too late: {device} is in use already\n\
+                 help: call unibin_init_args before anything else, or set UNIBIN_DEVICE"
+            ));
+        }
         if request != before {
             *lock(&self.choice.request) = request;
-            self.choice.device.store(0, Relaxed);
             self.choice.model.store(0, Relaxed);
         }
-        request.model().and(request.device())?;
         let carriers = self.refresh()?;
         // A program whose kernels are all in plug-ins has no usable device yet.
         if !carriers.is_empty() {
@@ -94,7 +100,13 @@ impl Runtime {
 
     #[inline]
     fn settled_default(&'static self) -> Option<&'static Device> {
-        OWN_DEFAULT.get().or_else(|| self.devices.get(self.choice.device.load(Relaxed).wrapping_sub(1)))
+        OWN_DEFAULT.get().or_else(|| self.chosen())
+    }
+
+    /// The process's default, once it stands.
+    #[inline]
+    fn chosen(&'static self) -> Option<&'static Device> {
+        self.devices.get(self.choice.device.load(Relaxed).wrapping_sub(1))
     }
 
     /// As [`device`](Self::device). But a program whose kernels are all in plug-ins may ask about its default before it
@@ -121,7 +133,7 @@ impl Runtime {
     #[cold]
     fn foresee_model(&'static self) -> Result<Model> {
         let carriers = self.refresh()?;
-        let model = match self.choice.request().model()? {
+        let model = match self.choice.request().model()?.or(self.chosen().map(model_for)) {
             Some(model) => model,
             None if carriers.is_empty() => return Ok(Model::Omp),
             None => model_for(self.candidates(&carriers)?.0[0]),

@@ -50,13 +50,17 @@ pub struct Runtime {
     choice: choice::Choice,
 }
 
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
 /// The runtime, which the first call makes.
 #[inline]
 pub fn get() -> Result<&'static Runtime> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime);
-    }
+    RUNTIME.get().map_or_else(start, Ok)
+}
+
+#[cold]
+#[inline(never)]
+fn start() -> Result<&'static Runtime> {
     // Made with no lock held: it calls `dlopen`, while a constructor that holds the linker's lock may call us.
     let made = Runtime::discover()?;
     Ok(RUNTIME.get_or_init(|| {
@@ -222,9 +226,15 @@ impl Runtime {
         Ok(Carrier::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
     }
 
-    /// A global's address and size on `device`. With variants, it is that of the current model.
-    pub fn find_global(&'static self, near: usize, name: &str, device: &'static Device) -> Result<(Address, usize)> {
-        Carrier::defining(&self.refresh()?, near, name, false)?.load_global(name, device, self.model()?, self.count())
+    /// A global's address and size on `device`. With variants, it is that of the one for `model`.
+    pub fn find_global(
+        &self,
+        near: usize,
+        name: &str,
+        device: &'static Device,
+        model: Model,
+    ) -> Result<(Address, usize)> {
+        Carrier::defining(&self.refresh()?, near, name, false)?.load_global(name, device, model, self.count())
     }
 
     /// A kernel, ready to launch. With no `model` it is the variant for the program's.

@@ -96,6 +96,11 @@ impl Request {
         Ok((wanted, "OMP_DEFAULT_DEVICE"))
     }
 
+    /// Whether their flags say the same of the device.
+    pub fn has_device_of(&self, other: &Self) -> bool {
+        self.device == other.device
+    }
+
     pub fn wants_host(&self) -> bool {
         matches!(self.device(), Ok((Wanted::OfType(Some(DeviceType::Host), _), _)))
     }

@@ -142,6 +142,8 @@ impl Report<'_> {
         };
         let (name, target) = (&self.device.product, self.device.device.to_string());
         let (runs, outcomes) = (WORDS[self.worst() as usize].0, Vec::from_iter(self.outcomes.iter().map(outcome)));
-        json!({"name": name, "target": target, "ok": self.worst().passes(), "runs": runs, "outcomes": outcomes})
+        let driver = self.device.device.driver().map(|(platform, version)| format!("{platform} {version}"));
+        let ok = self.worst().passes();
+        json!({"name": name, "target": target, "driver": driver, "ok": ok, "runs": runs, "outcomes": outcomes})
     }
 }

@@ -37,22 +37,25 @@ UNIBIN__INLINE void unibin_barrier(void) {}
 #define UNIBIN__ARGUMENT(type, name) unibin__buffer->name
 #define UNIBIN__ONE(type, name) +1
 
-#define UNIBIN__KERNEL(linkage, name, ...)                                                                           \
-    static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__);                                                        \
-    UNIBIN__EXPORTED_CONSTANT __unibin_params_##name[] = {0 UNIBIN__EACH(                                            \
-        UNIBIN__ONE, UNIBIN__NOTHING, __VA_ARGS__) UNIBIN__EACH(UNIBIN__LAYOUT, UNIBIN__NOTHING, __VA_ARGS__)};      \
-    UNIBIN__C linkage UNIBIN_GLOBAL void __unibin_entry_##name(const void *buffer, uint32_t team, uint32_t teams) {  \
-        struct unibin__fields {                                                                                      \
-            UNIBIN__EACH(UNIBIN__FIELD, UNIBIN__NOTHING, __VA_ARGS__) char unibin__end;                              \
-        };                                                                                                           \
-        __attribute__((unused)) const struct unibin__fields *unibin__buffer = (const struct unibin__fields *)buffer; \
-        /* A kernel may launch another, which then runs on this thread. */                                           \
-        struct unibin__team outer = __unibin_team;                                                                   \
-        __unibin_team.id = team;                                                                                     \
-        __unibin_team.count = teams;                                                                                 \
-        name##__body(UNIBIN__EACH(UNIBIN__ARGUMENT, UNIBIN__COMMA, __VA_ARGS__));                                    \
-        __unibin_team = outer;                                                                                       \
-    }                                                                                                                \
+#define UNIBIN__KERNEL(linkage, name, ...)                                                                      \
+    static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__);                                                   \
+    UNIBIN__EXPORTED_CONSTANT __unibin_params_##name[] = {0 UNIBIN__EACH(                                       \
+        UNIBIN__ONE, UNIBIN__NOTHING, __VA_ARGS__) UNIBIN__EACH(UNIBIN__LAYOUT, UNIBIN__NOTHING, __VA_ARGS__)}; \
+    /* Every name here has our prefix, so that it hides no type of a parameter. */                              \
+    UNIBIN__C linkage UNIBIN_GLOBAL void __unibin_entry_##name(const void *unibin__bytes, uint32_t unibin__id,  \
+                                                               uint32_t unibin__count) {                        \
+        struct unibin__fields {                                                                                 \
+            UNIBIN__EACH(UNIBIN__FIELD, UNIBIN__NOTHING, __VA_ARGS__) char unibin__end;                         \
+        };                                                                                                      \
+        __attribute__((unused)) const struct unibin__fields *unibin__buffer =                                   \
+            (const struct unibin__fields *)unibin__bytes;                                                       \
+        /* A kernel may launch another, which then runs on this thread. */                                      \
+        struct unibin__team unibin__outer = __unibin_team;                                                      \
+        __unibin_team.id = unibin__id;                                                                          \
+        __unibin_team.count = unibin__count;                                                                    \
+        name##__body(UNIBIN__EACH(UNIBIN__ARGUMENT, UNIBIN__COMMA, __VA_ARGS__));                               \
+        __unibin_team = unibin__outer;                                                                          \
+    }                                                                                                           \
     static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__)
 
 #define UNIBIN_SHARED(type, name, count)                     \

@@ -26,6 +26,21 @@
 #define UNIBIN__DECLARE(type, name) __typeof__(type) name
 #define UNIBIN__FIRST(first, ...) first
 
+/* A GPU would take an array by pointer, and the CPU by value. */
+#define UNIBIN__NO_ARRAYS(...) UNIBIN__EACH(UNIBIN__NOT_AN_ARRAY, UNIBIN__NOTHING, __VA_ARGS__)
+#define UNIBIN__IS_AN_ARRAY(name) "parameter " #name " is an array: make it a pointer, or put it in a struct"
+#ifdef __cplusplus
+extern "C++" {
+template <typename T> struct unibin__plain { static const bool value = true; };
+template <typename T, size_t N> struct unibin__plain<T[N]> { static const bool value = false; };
+}
+#define UNIBIN__NOT_AN_ARRAY(type, name) static_assert(unibin__plain<__typeof__(type)>::value, UNIBIN__IS_AN_ARRAY(name));
+#else
+#define UNIBIN__NOT_AN_ARRAY(type, name) \
+    _Static_assert(__builtin_types_compatible_p(type, __typeof__((void)0, *(__typeof__(type) *)0)), \
+                   UNIBIN__IS_AN_ARRAY(name));
+#endif
+
 #define UNIBIN__COUNT(...) \
     UNIBIN__33RD(__VA_ARGS__, 32, 31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17, 16, 15, 14, 13, \
                  12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)

@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 
 use unibin_format::{Convention, CpuLevel, Image, matching};
 
-use super::{ALIGNMENT, Address, Backend, Details, DeviceType, Found, Launch, LoadedImage, Properties, Transfer};
+use super::{
+    ALIGNMENT, Address, Backend, Details, DeviceType, Found, Launch, LoadedImage, Properties, Stream, Transfer,
+};
 use crate::error::{Result, error};
 use crate::fork::PerProcess;
 
@@ -86,6 +88,7 @@ impl Backend for Cpu {
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result {
         static POOL: PerProcess<pool::Pool> = PerProcess::new();
+        no_stream(launch.stream)?;
         if launch.convention == Convention::OpenMp {
             // SAFETY: passed on to the caller.
             return unsafe { region::call(launch) };
@@ -102,4 +105,17 @@ impl Backend for Cpu {
         }
         Ok(())
     }
+
+    /// Null stands for a stream, and launches on it finish before they return.
+    fn create_stream(&self) -> Result<Stream> {
+        Ok(std::ptr::null_mut())
+    }
+
+    unsafe fn finish_stream(&self, stream: Stream, _destroy: bool) -> Result {
+        no_stream(stream)
+    }
+}
+
+fn no_stream(stream: Stream) -> Result {
+    if stream.is_null() { Ok(()) } else { Err(error!(Argument, "the stream is another device's: a CPU's is NULL")) }
 }

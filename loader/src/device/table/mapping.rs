@@ -45,8 +45,10 @@ pub(super) struct Mapping<M> {
     pub dynamic: usize,
     pub created: u64,
     pub counted: u64,
-    /// The pointers in it that are attached, with their counts and their values on the device.
-    pub attached: BTreeMap<usize, (usize, Address)>,
+    /// The pointers in it that are attached, with their values on the device.
+    pub attached: BTreeMap<usize, usize>,
+    /// How often each is. Every other kind of `BTreeMap`, such as one of pairs, adds about 7 kB to every program.
+    pub attachments: BTreeMap<usize, usize>,
 }
 
 impl<M: Clone> Mapping<M> {

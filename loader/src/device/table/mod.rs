@@ -96,7 +96,6 @@ impl<M: Clone> Table<M> {
 
     fn insert(&mut self, host: Range<usize>, base: usize, device: Address, memory: Option<M>) -> usize {
         self.index.insert(host.start, self.mappings.len());
-        let (created, attached) = (self.clock, BTreeMap::new());
         self.mappings.push(Mapping {
             host,
             base,
@@ -104,9 +103,10 @@ impl<M: Clone> Table<M> {
             memory,
             structured: 0,
             dynamic: 0,
-            created,
+            created: self.clock,
             counted: 0,
-            attached,
+            attached: BTreeMap::new(),
+            attachments: BTreeMap::new(),
         });
         self.mappings.len() - 1
     }

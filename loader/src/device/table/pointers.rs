@@ -18,24 +18,21 @@ impl<M: Clone> Table<M> {
     pub fn attach_to(&mut self, slot: usize, target: Address) -> Option<PointerWrite<M>> {
         let place = self.find(&(slot..slot + POINTER)).ok()??;
         let mapping = &mut self.mappings[place];
-        match mapping.attached.get_mut(&slot) {
-            Some((count, known)) if *known == target => *count += 1,
-            _ => {
-                mapping.attached.insert(slot, (1, target));
-                return Some((mapping.translate(slot), target, mapping.memory.clone()));
-            }
-        }
-        None
+        let is_new = mapping.attached.insert(slot, target as usize) != Some(target as usize);
+        let count = mapping.attachments.get(&slot).filter(|_| !is_new).map_or(1, |count| count + 1);
+        mapping.attachments.insert(slot, count);
+        is_new.then(|| (mapping.translate(slot), target, mapping.memory.clone()))
     }
 
     /// Undoes one attachment, or all. After the last, the device's copy holds the host's `value` again.
     pub fn detach(&mut self, slot: usize, value: usize, all: bool) -> Option<PointerWrite<M>> {
         let place = self.find(&(slot..slot + POINTER)).ok()??;
         let mapping = &mut self.mappings[place];
-        let (count, _) = mapping.attached.get_mut(&slot)?;
+        let count = mapping.attachments.get_mut(&slot)?;
         *count -= 1;
         (all || *count == 0).then(|| {
             mapping.attached.remove(&slot);
+            mapping.attachments.remove(&slot);
             (mapping.translate(slot), value as Address, mapping.memory.clone())
         })
     }
