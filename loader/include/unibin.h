@@ -222,7 +222,7 @@ unibin_status unibin_stream_destroy(int device, void *stream);
 
 /* These look up NAME or MODULE:NAME in the file that holds the address `near`, then in the executable and each library.
  * The forms without `_near` start in the caller's own file. Each variant of a module has its own copy of a global: a
- * write goes to all of them, and a read is of that of the program's path. */
+ * read is of that of the program's path, and a write goes to that and to every other of its size. */
 unibin_status unibin_find_kernel_near(const void *near, const char *name, const unibin_kernel **kernel);
 unibin_status unibin_read_global_near(const void *near, int device, const char *name, size_t offset, void *to,
                                       size_t size);

@@ -37,7 +37,7 @@ fn the_rules_for_data_hold_on_every_kind_of_device() {
 fn the_macros_take_what_is_right_and_refuse_what_is_not() {
     let case = Case::new();
     let kernels = "#include <unibin/kernel.h>\ntypedef int64_t team; typedef struct { int x[2]; } buffer;
-        UNIBIN_GLOBAL int64_t seen;\nUNIBIN_KERNEL(none) {}
+        UNIBIN_GLOBAL int64_t seen;\n__attribute__((noinline)) UNIBIN_KERNEL(none) {}
         UNIBIN_KERNEL(wide, (const team, t), (buffer, b), (int64_t *, out)) { *out = t + b.x[1] + seen; }";
     let main = "#include <unibin/acc.h>\n#include <unibin/omp.h>\n#define NAME wide
         UNIBIN_DECLARE_KERNEL(NAME); UNIBIN_DECLARE_KERNEL(none);
@@ -68,6 +68,36 @@ fn the_macros_take_what_is_right_and_refuse_what_is_not() {
             let script = format!("packager compile {bad} --arch {target} -o k.o");
             case.fails(&Machine::bare(), &script, &["parameter pair is an array"]);
         }
+    }
+}
+
+#[test]
+fn a_write_to_a_global_reaches_its_variants_and_nothing_else() {
+    let case = Case::new();
+    let source = |kernel, count| {
+        format!(
+            "#include <unibin/kernel.h>\nUNIBIN_GLOBAL int g[{count}];\nUNIBIN_KERNEL({kernel}, (int *, x)) {{ *x = *g; }}"
+        )
+    };
+    for (kernel, count) in [("own", 2), ("untagged", 2), ("other", 2), ("smaller", 1)] {
+        case.write(&format!("{kernel}.c"), source(kernel, count));
+    }
+    case.write(
+        "main.c",
+        r#"#include <unibin.h>
+        int main(int argc, char **argv) { int values[] = {7, 7}, x; const unibin_kernel *kernel;
+            UNIBIN_CHECK(unibin_write_global(UNIBIN_DEFAULT, "g", 0, values, sizeof values));
+            for (int i = 1; i < argc; i++) {
+                UNIBIN_CHECK(unibin_find_kernel(argv[i], &kernel));
+                UNIBIN_CHECK(unibin_launch(UNIBIN_DEFAULT, kernel, 1, UNIBIN_ARGS(UNIBIN_OUT(&x, 1))));
+                printf("%d", x); } }"#,
+    );
+    for (third, label, expected) in [("other", "", "777"), ("other", ",module=b", "770"), ("smaller", "", "770")] {
+        let said = case.sh(&format!(
+            "packager compile own.c,model=omp untagged.c {third}.c,model=acc{label} --arch x86-64 -o k.o
+            linker-wrapper cc $W main.c k.o -o app; ./app own untagged {third}"
+        ));
+        assert_eq!(said, expected, "{third}{label}");
     }
 }
 

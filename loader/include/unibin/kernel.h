@@ -43,11 +43,10 @@ struct unibin_environment {
 #include "detail/atomic.h"
 
 /* Starts a kernel's definition. Up to 32 parameters follow its name, each as (type, name), and none an array. */
-#define UNIBIN_KERNEL(name, ...) UNIBIN__NO_ARRAYS(__VA_ARGS__) UNIBIN__KERNEL(, name, __VA_ARGS__)
+#define UNIBIN_KERNEL(name, ...) UNIBIN__KERNEL(, name, __VA_ARGS__)
 
 /* The same, for a kernel in a header, which several sources of one program may then define. */
-#define UNIBIN_INLINE_KERNEL(name, ...) \
-    UNIBIN__NO_ARRAYS(__VA_ARGS__) UNIBIN__KERNEL(__attribute__((weak)), name, __VA_ARGS__)
+#define UNIBIN_INLINE_KERNEL(name, ...) UNIBIN__KERNEL(__attribute__((weak)), name, __VA_ARGS__)
 
 /* fmin and fmax for finite values only. Unlike those, they let the CPU vectorise a loop that reduces with them. */
 UNIBIN__INLINE double unibin_fmin(double a, double b) { UNIBIN__FINITE return __builtin_fmin(a, b); }

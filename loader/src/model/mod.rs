@@ -65,24 +65,21 @@ pub unsafe fn copy_global(near: usize, device: i32, name: &str, offset: usize, h
     let runtime = runtime::get()?;
     let (device, is_write) = (runtime.device(device, None)?, host.has(Argument::TO));
     host.check(Argument::USUAL)?;
-    let mut transfers = Vec::new();
-    for model in if is_write { vec![Model::Omp, Model::Acc] } else { vec![runtime.model()?] } {
-        let (address, size) = runtime.find_global(near, name, device, model)?;
-        if offset > size || host.size > size - offset {
-            let (name, given) = (Printable(name), host.size);
-            return Err(error!(Argument, "global `{name}` has {size} bytes, so {given} at offset {offset} do not fit"));
-        }
+    let (size, addresses) = runtime.find_global(near, name, device, is_write)?;
+    if offset > size || host.size > size - offset {
+        let (name, given) = (Printable(name), host.size);
+        return Err(error!(Argument, "global `{name}` has {size} bytes, so {given} at offset {offset} do not fit"));
+    }
+    for address in addresses.into_iter().filter(|_| host.size > 0) {
         let (global, local) = (address + offset as Address, host.address as Address);
         let transfer = match is_write {
             true => Transfer { direction: Direction::ToDevice, to: global, from: local, size: host.size },
             false => Transfer { direction: Direction::ToHost, to: local, from: global, size: host.size },
         };
-        if host.size > 0 && !transfers.contains(&transfer) {
-            transfers.push(transfer);
-        }
+        // SAFETY: the range has been found to lie within the global.
+        unsafe { device.transfer(&[transfer]) }.map_err(|error| error.within(device))?;
     }
-    // SAFETY: each range has been found to lie within its global.
-    unsafe { device.transfer(&transfers) }.map_err(|error| error.within(device))
+    Ok(())
 }
 
 /// The three data constructs that both paths have.

@@ -104,19 +104,35 @@ impl Carrier {
         Ok((image, globals.map(|entry| entry.name.as_str()).collect()))
     }
 
-    /// A global's address and size on `device`.
+    /// The size of a global, and its address on `device` in the variant for `model`. With `all`, that is followed by its
+    /// address in each other variant that has the same label, gives it the same size, and runs there.
     pub fn load_global(
         &self,
         name: &str,
         device: &'static Device,
-        model: Model,
+        (model, all): (Model, bool),
         count: usize,
-    ) -> Result<(Address, usize)> {
-        let what = format!("global `{}`", Printable(name));
-        let (_, image) = self.first_to_load(&what, self.definitions(name, false), device, model, count)?;
-        let found = image.global(&symbol(name)).transpose();
-        let found = found.unwrap_or_else(|| Err(error!(Driver, "the loaded image does not have it")));
-        found.map_err(|error| error.within(format_args!("{what} on {device}")))
+    ) -> Result<(usize, Vec<Address>)> {
+        let (what, definitions) = (format!("global `{}`", Printable(name)), self.definitions(name, false));
+        let load = |definitions| {
+            let (definition, image) = self.first_to_load(&what, definitions, device, model, count)?;
+            let found = image.global(&symbol(name)).transpose();
+            let found = found.unwrap_or_else(|| Err(error!(Driver, "the loaded image does not have it")));
+            found.map(|found| (definition, found)).map_err(|error| error.within(format_args!("{what} on {device}")))
+        };
+        let (own, (address, size)) = load(definitions.clone())?;
+        let label = |d: &Definition<'_>| &self.bundles[d.bundle].catalog.modules[d.image.module].name;
+        let mut addresses = vec![address];
+        for variant in [None, Some(Model::Omp), Some(Model::Acc)].into_iter().filter(|&tag| all && tag != own.model) {
+            let mut others = definitions.clone();
+            others.retain(|other| other.model == variant && label(other) == label(&own));
+            match load(others) {
+                Ok((_, (address, other_size))) if other_size == size => addresses.push(address),
+                Err(error) if error.kind() != ErrorKind::NoImage => return Err(error),
+                _ => {}
+            }
+        }
+        Ok((size, addresses))
     }
 
     /// Its kernel with the smallest image for `device`, and that image's size.

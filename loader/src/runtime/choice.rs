@@ -51,7 +51,7 @@ impl Runtime {
         let (before, mut request) = (self.choice.request(), self.choice.request());
         let answer = change(&mut request)?;
         request.model().and(request.device()).and(self.host().environment(0))?;
-        if let Some(device) = self.chosen().filter(|_| !request.has_device_of(&before)) {
+        if let Some(device) = self.settled_default().filter(|_| !request.has_device_of(&before)) {
             return Err(error!(
                 Argument,
                 "--offload-device comes too late: {device} is in use already\n\

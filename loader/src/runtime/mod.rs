@@ -226,15 +226,16 @@ impl Runtime {
         Ok(Carrier::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
     }
 
-    /// A global's address and size on `device`. With variants, it is that of the one for `model`.
+    /// As [`Carrier::load_global`], for the program's path.
     pub fn find_global(
-        &self,
+        &'static self,
         near: usize,
         name: &str,
         device: &'static Device,
-        model: Model,
-    ) -> Result<(Address, usize)> {
-        Carrier::defining(&self.refresh()?, near, name, false)?.load_global(name, device, model, self.count())
+        all: bool,
+    ) -> Result<(usize, Vec<Address>)> {
+        let carrier = Carrier::defining(&self.refresh()?, near, name, false)?;
+        carrier.load_global(name, device, (self.model()?, all), self.count())
     }
 
     /// A kernel, ready to launch. With no `model` it is the variant for the program's.

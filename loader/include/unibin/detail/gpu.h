@@ -17,8 +17,12 @@ UNIBIN__BEGIN_C
 UNIBIN_GLOBAL struct unibin_environment __unibin_environment;
 UNIBIN__END_C
 
-#define UNIBIN__KERNEL(linkage, name, ...) \
+#define UNIBIN__HEAD(linkage, name, ...) \
     UNIBIN__C linkage UNIBIN__ENTRY __attribute__((visibility("protected"))) void name UNIBIN__PARAMETERS(__VA_ARGS__)
+/* A declaration comes first, to take any attribute that the user has put in front. */
+#define UNIBIN__KERNEL(linkage, name, ...)    \
+    UNIBIN__HEAD(linkage, name, __VA_ARGS__); \
+    UNIBIN__NO_ARRAYS(__VA_ARGS__) UNIBIN__HEAD(linkage, name, __VA_ARGS__)
 
 #define UNIBIN_SHARED(type, name, count)                                                                    \
     static __attribute__((address_space(3), loader_uninitialized)) __typeof__(type) name##__storage[count]; \

@@ -39,6 +39,7 @@ UNIBIN__INLINE void unibin_barrier(void) {}
 
 #define UNIBIN__KERNEL(linkage, name, ...)                                                                      \
     static void name##__body UNIBIN__PARAMETERS(__VA_ARGS__);                                                   \
+    UNIBIN__NO_ARRAYS(__VA_ARGS__)                                                                              \
     UNIBIN__EXPORTED_CONSTANT __unibin_params_##name[] = {0 UNIBIN__EACH(                                       \
         UNIBIN__ONE, UNIBIN__NOTHING, __VA_ARGS__) UNIBIN__EACH(UNIBIN__LAYOUT, UNIBIN__NOTHING, __VA_ARGS__)}; \
     /* Every name here has our prefix, so that it hides no type of a parameter. */                              \

@@ -28,17 +28,23 @@
 
 /* A GPU would take an array by pointer, and the CPU by value. */
 #define UNIBIN__NO_ARRAYS(...) UNIBIN__EACH(UNIBIN__NOT_AN_ARRAY, UNIBIN__NOTHING, __VA_ARGS__)
-#define UNIBIN__IS_AN_ARRAY(name) "parameter " #name " is an array: make it a pointer, or put it in a struct"
+#define UNIBIN__NOT_AN_ARRAY(type, name)                           \
+    UNIBIN__ASSERT(UNIBIN__IS_PLAIN((__typeof__(type) *)0), \
+                   "parameter " #name " is an array: make it a pointer, or put it in a struct");
 #ifdef __cplusplus
 extern "C++" {
-template <typename T> struct unibin__plain { static const bool value = true; };
-template <typename T, size_t N> struct unibin__plain<T[N]> { static const bool value = false; };
+template <typename T, size_t N> long unibin__probe(T (*)[N]);
+template <typename T> long unibin__probe(T (*)[]);
+char unibin__probe(...);
 }
-#define UNIBIN__NOT_AN_ARRAY(type, name) static_assert(unibin__plain<__typeof__(type)>::value, UNIBIN__IS_AN_ARRAY(name));
+#define UNIBIN__ASSERT static_assert
+#define UNIBIN__IS_PLAIN(pointer) (sizeof(unibin__probe(pointer)) == 1)
 #else
-#define UNIBIN__NOT_AN_ARRAY(type, name) \
-    _Static_assert(__builtin_types_compatible_p(type, __typeof__((void)0, *(__typeof__(type) *)0)), \
-                   UNIBIN__IS_AN_ARRAY(name));
+#define UNIBIN__ASSERT _Static_assert
+/* An array's value is a pointer, which is class 5, and so not of its own type. */
+#define UNIBIN__IS_PLAIN(pointer)               \
+    (__builtin_classify_type(*(pointer)) != 5 || \
+     __builtin_types_compatible_p(__typeof__(*(pointer)), __typeof__((void)0, *(pointer))))
 #endif
 
 #define UNIBIN__COUNT(...) \
