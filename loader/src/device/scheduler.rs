@@ -24,7 +24,8 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    unfinished: BTreeMap<Id, Task>,
+    /// Boxed values let this map share code with the loader's others.
+    unfinished: BTreeMap<Id, Box<Task>>,
     ready: VecDeque<Id>,
     crew: Crew,
     running: usize,
@@ -54,7 +55,7 @@ impl Scheduler {
                 blockers += 1;
             }
         }
-        state.unfinished.insert(id, Task { run: Some(run), blockers, dependents: Vec::new() });
+        state.unfinished.insert(id, Box::new(Task { run: Some(run), blockers, dependents: Vec::new() }));
         if blockers == 0 {
             make_ready(&self.0, &mut state, id);
         }

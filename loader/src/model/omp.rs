@@ -39,8 +39,15 @@ pub struct Timing<'a> {
 #[derive(Default)]
 struct Siblings {
     tasks: Vec<Task>,
-    /// For each address, the last task that writes it and those that have read it since.
-    users: BTreeMap<usize, (Vec<Task>, Vec<Task>)>,
+    /// By address. Boxed values let this map share code with the loader's others.
+    users: BTreeMap<usize, Box<Users>>,
+}
+
+/// The last task that writes an address, and those that have read it since.
+#[derive(Default)]
+struct Users {
+    writer: Option<Task>,
+    readers: Vec<Task>,
 }
 
 /// Not thread-local, because thread-locals are gone by the time that `atexit` handlers run.
@@ -50,7 +57,7 @@ impl Siblings {
     fn predecessors(&self, depend: &[Depend]) -> Vec<Task> {
         let mut found = Vec::new();
         for item in depend {
-            if let Some((writer, readers)) = self.users.get(&item.address) {
+            if let Some(Users { writer, readers }) = self.users.get(&item.address).map(|users| &**users) {
                 found.extend(writer.iter().chain(readers.iter().filter(|_| item.kind != Depend::IN)).cloned());
             }
         }
@@ -62,18 +69,19 @@ impl Siblings {
         if self.tasks.len() == self.tasks.capacity() {
             self.tasks.retain(|task| !task.has_succeeded());
             self.tasks.reserve(self.tasks.len());
-            for (address, (mut writer, mut readers)) in std::mem::take(&mut self.users) {
-                [&mut writer, &mut readers].into_iter().for_each(|list| list.retain(|task| !task.has_succeeded()));
-                if writer.len() + readers.len() > 0 {
-                    *self.users.entry(address).or_default() = (writer, readers);
+            for (address, mut users) in std::mem::take(&mut self.users) {
+                users.writer.take_if(|task| task.has_succeeded());
+                users.readers.retain(|task| !task.has_succeeded());
+                if users.writer.is_some() || !users.readers.is_empty() {
+                    self.users.insert(address, users);
                 }
             }
         }
         for item in depend {
-            let users = self.users.entry(item.address).or_default();
+            let users = &mut **self.users.entry(item.address).or_default();
             match item.kind {
-                Depend::IN => users.1.push(task.clone()),
-                _ => *users = (vec![task.clone()], Vec::new()),
+                Depend::IN => users.readers.push(task.clone()),
+                _ => *users = Users { writer: Some(task.clone()), readers: Vec::new() },
             }
         }
         self.tasks.push(task);
