@@ -151,8 +151,10 @@ fn compare(first: u32, count: u32) {
         clang-19 {flags} all.o -Wl,-rpath,/usr/lib/llvm-19/lib -o stock; linker-wrapper clang-19 {flags} all.o -o ours",
         env!("CARGO_BIN_EXE_generate-regions")
     ));
-    let [stock, ours] =
-        ["stock", "ours"].map(|name| case.sh(&format!("OMP_TARGET_OFFLOAD=mandatory UNIBIN_HOST_DEVICES=1 ./{name}")));
+    // LLVM 19's runtime now and then aborts on a mutex of its own when several threads use it.
+    let [stock, ours] = [("stock", 1), ("ours", 4)].map(|(name, threads)| {
+        case.sh(&format!("OMP_NUM_THREADS={threads} OMP_TARGET_OFFLOAD=mandatory UNIBIN_HOST_DEVICES=1 ./{name}"))
+    });
     assert_eq!(stock.lines().count(), count as usize);
     stock.lines().zip(ours.lines().chain(std::iter::repeat(""))).for_each(|(stock, ours)| assert_eq!(ours, stock));
 }

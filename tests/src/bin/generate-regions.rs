@@ -143,7 +143,7 @@ fn main() {
     println!(
         r#"int main(void) {{
     unsigned (*programs[])(void) = {{{}}}, results[{count}];
-#pragma omp parallel for num_threads(4) schedule(static, 1)
+#pragma omp parallel for schedule(static, 1)
     for (int i = 0; i < {count}; i++) results[i] = programs[i]();
     for (int i = 0; i < {count}; i++) printf("%d %08x\n", {} + i, results[i]);
 }}"#,
