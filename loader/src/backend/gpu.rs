@@ -350,10 +350,11 @@ impl<V: Vendor> LoadedImage for Module<V> {
         self.gpu.current(|vendor, calls| {
             // SAFETY: the module is loaded, and the driver writes an address and a size.
             let code = unsafe { (calls.global.call)(&mut address, &mut size, self.handle as Handle, name.as_ptr()) };
-            match vendor.check(calls.global.name, code) {
-                Err(_) if code == NOT_FOUND => Ok(None),
-                result => result.map(|()| Some((address, size))),
+            if code == NOT_FOUND {
+                vendor.forget_failure();
+                return Ok(None);
             }
+            vendor.check(calls.global.name, code).map(|()| Some((address, size)))
         })
     }
 }

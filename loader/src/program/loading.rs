@@ -110,7 +110,8 @@ impl Carrier {
         &self,
         name: &str,
         device: &'static Device,
-        (model, all): (Model, bool),
+        model: Model,
+        all: bool,
         count: usize,
     ) -> Result<(usize, Vec<Address>)> {
         let (what, definitions) = (format!("global `{}`", Printable(name)), self.definitions(name, false));
@@ -126,6 +127,9 @@ impl Carrier {
         for variant in [None, Some(Model::Omp), Some(Model::Acc)].into_iter().filter(|&tag| all && tag != own.model) {
             let mut others = definitions.clone();
             others.retain(|other| other.model == variant && label(other) == label(&own));
+            if others.is_empty() {
+                continue;
+            }
             match load(others) {
                 Ok((_, (address, other_size))) if other_size == size => addresses.push(address),
                 Err(error) if error.kind() != ErrorKind::NoImage => return Err(error),

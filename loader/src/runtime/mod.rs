@@ -235,7 +235,7 @@ impl Runtime {
         all: bool,
     ) -> Result<(usize, Vec<Address>)> {
         let carrier = Carrier::defining(&self.refresh()?, near, name, false)?;
-        carrier.load_global(name, device, (self.model()?, all), self.count())
+        carrier.load_global(name, device, self.model()?, all, self.count())
     }
 
     /// A kernel, ready to launch. With no `model` it is the variant for the program's.
