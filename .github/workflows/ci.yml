@@ -11,6 +11,9 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests build earlier releases.
+          fetch-depth: 0
       - run: git config --global --add safe.directory "$PWD"
       - run: rustup component add rustfmt clippy
       - run: .ci/run

@@ -1,4 +1,5 @@
-/* loops saxpy|jacobi N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer. */
+/* loops saxpy|jacobi N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer,
+ * or with -DTARGET the same loops as target regions. */
 #include <math.h>
 #include <stdint.h>
 
@@ -6,13 +7,21 @@
 
 #ifdef _OPENMP
 static void saxpy(int64_t n, float a, const float *x, float *y) {
+#ifdef TARGET
+#pragma omp target teams TARGET map(to : x[0 : n]) map(tofrom : y[0 : n])
+#else
 #pragma omp parallel for
+#endif
     for (int64_t i = 0; i < n; i++) y[i] = a * x[i] + y[i];
 }
 
 static double jacobi(int64_t n, const double *restrict old, double *restrict next) {
     double change = 0;
+#ifdef TARGET
+#pragma omp target teams TARGET reduction(max : change) map(to : old[0 : n * n]) map(tofrom : next[0 : n * n])
+#else
 #pragma omp parallel for reduction(max : change)
+#endif
     for (int64_t row = 1; row < n - 1; row++)
         for (int64_t i = row * n + 1; i < (row + 1) * n - 1; i++) {
             next[i] = 0.25 * (old[i - n] + old[i - 1] + old[i + 1] + old[i + n]);

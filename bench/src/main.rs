@@ -98,6 +98,29 @@ fn loops(bench: &Bench) {
     }
 }
 
+/// Target regions on a machine with no GPU.
+fn cpu_regions(bench: &Bench) {
+    bench.sh("$OMP $W -O3 -march=native $B/loops.c -lm -o loops-peer");
+    for (construct, cases) in [
+        ("distribute parallel for", &["saxpy 100000", "saxpy 30000000", "jacobi 256", "jacobi 3000"][..]),
+        ("distribute", &["jacobi 3000"]),
+    ] {
+        bench.sh(&format!(
+            "linker-wrapper $OMP $W -O3 --offload-arch=cpu '-DTARGET={construct}' $B/loops.c -lm -o regions"
+        ));
+        for case in cases {
+            let [ours, peer] = best_of(bench, [&format!("./regions {case}"), &format!("./loops-peer {case}")]);
+            assert!((ours[1] - peer[1]).abs() <= 1e-8 * peer[1], "both compute the same");
+            at_most(
+                &format!("{case} under `teams {construct}` for `cpu`, beside the same peer"),
+                ours[0],
+                peer[0],
+                1.1,
+            );
+        }
+    }
+}
+
 fn link(bench: &Bench) {
     // Renaming a kernel within its images is much quicker than compiling 1,200 of them.
     bench.sh("packager compile $P/named.c -DNAME=kq100 -DVALUE=1 --arch sm_70,sm_80,sm_90,gfx906,gfx90a,x86-64 -o one.o
@@ -166,6 +189,7 @@ fn main() {
         ("start", start as fn(&Bench)),
         ("launch", launch),
         ("loops", loops),
+        ("cpu", cpu_regions),
         ("link", link),
         ("openmp", openmp),
         ("fat", fat_binaries::measure),

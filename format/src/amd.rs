@@ -82,8 +82,13 @@ impl Gfx {
         [("sramecc", self.sramecc), ("xnack", self.xnack)]
     }
 
+    /// The processors that a generic target stands for.
+    pub(crate) fn members(&self) -> impl Iterator<Item = &'static str> {
+        GENERIC_TARGETS.iter().filter(|(name, _)| *name == self.processor).flat_map(|(_, members)| *members).copied()
+    }
+
     pub(crate) fn is_generic_for(&self, device: &Self) -> bool {
-        GENERIC_TARGETS.iter().any(|(name, members)| *name == self.processor && members.contains(&device.processor()))
+        self.members().any(|member| member == device.processor())
     }
 }
 

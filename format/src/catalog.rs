@@ -47,13 +47,10 @@ impl Catalog {
         names
     }
 
-    /// The images of all the variants of each kernel, by its module's label and its name.
-    pub fn images_by_kernel(&self) -> BTreeMap<(&str, &str), Vec<usize>> {
-        let mut kernels = BTreeMap::<_, Vec<_>>::new();
-        for entry in self.kernels() {
-            kernels.entry((&*self.modules[entry.module].name, &*entry.name)).or_default().extend(&entry.images);
-        }
-        kernels
+    /// Each kernel's name, and the images of all its variants.
+    pub fn images_by_kernel(&self) -> Vec<(&str, Vec<usize>)> {
+        let images = |entries: Vec<(_, &Entry)>| entries.iter().flat_map(|(_, entry)| &entry.images).copied().collect();
+        kernels_of(&[self]).into_iter().map(|entries| (&*entries[0].1.name, images(entries))).collect()
     }
 
     /// What to call each module: its label, or else the first kernel that it defines.
@@ -77,6 +74,34 @@ impl Catalog {
     }
 }
 
+/// The kernels of one file's bundles, each as the entries among which the loader chooses when it is launched.
+///
+/// Entries of one name are one kernel, whatever their modules. But if the name alone cannot tell them apart, or their
+/// modules were given different labels, each is a kernel by itself, known as `MODULE:NAME`.
+pub fn kernels_of<'a>(catalogs: &[&'a Catalog]) -> Vec<Vec<(&'a Catalog, &'a Entry)>> {
+    let mut by_name = BTreeMap::<&str, BTreeMap<&str, Vec<_>>>::new();
+    for (catalog, entry) in catalogs.iter().flat_map(|&catalog| catalog.kernels().map(move |entry| (catalog, entry))) {
+        let module = &catalog.modules[entry.module].name;
+        by_name.entry(&entry.name).or_default().entry(module).or_default().push((catalog, entry));
+    }
+    let mut kernels = Vec::new();
+    for modules in by_name.into_values() {
+        let mut first_module = BTreeMap::new();
+        let clashes = modules.iter().any(|(module, entries)| {
+            entries.iter().filter(|(_, entry)| !entry.weak).any(|(catalog, entry)| {
+                let mut targets = entry.images.iter().map(|&image| &catalog.images[image].target);
+                targets.any(|target| *first_module.entry(target).or_insert(module) != module)
+            })
+        });
+        if clashes || modules.keys().filter(|name| Module::is_label(name)).count() > 1 {
+            kernels.extend(modules.into_values());
+        } else {
+            kernels.push(modules.into_values().flatten().collect());
+        }
+    }
+    kernels
+}
+
 /// One piece of source, built for several targets.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Module {
@@ -87,6 +112,12 @@ pub struct Module {
 }
 
 impl Module {
+    /// Whether somebody chose a module's name. One from a fat binary with no label is named `HASH` or `HASH-INDEX`.
+    pub fn is_label(name: &str) -> bool {
+        let stem = name.split('-').next().unwrap_or_default();
+        !(name.is_empty() || stem.len() == 8 && stem.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+
     /// `omp`, `acc` or `both`.
     pub fn model_word(&self) -> String {
         self.model.map_or("both".to_owned(), |model| model.to_string())
@@ -172,6 +203,12 @@ pub struct Image {
 }
 
 impl Image {
+    /// The version of PTX, or of AMD's code objects, that it is written in. Images that differ only in this may stand
+    /// side by side, for older and newer drivers.
+    pub fn dialect(&self) -> Option<u32> {
+        matches!(self.target, Target::Ptx(_) | Target::Amd(_)).then_some(self.version)
+    }
+
     /// The size of the file that was packed.
     pub fn size(&self) -> u64 {
         self.extents.iter().map(|extent| u64::from(extent.size)).sum()

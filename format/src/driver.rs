@@ -21,6 +21,26 @@ pub struct DriverVersion {
 }
 
 impl Platform {
+    /// What follows a vendor's name in a line of the loader's report if it has a GPU that its driver cannot serve.
+    pub const FAULT: &str = "a GPU is there and cannot be used";
+
+    /// Whose it is.
+    pub fn vendor(self) -> &'static str {
+        match self {
+            Self::Cuda => "NVIDIA",
+            Self::Rocm => "AMD",
+        }
+    }
+
+    /// Whether a driver that fails to start with this code only says that the machine has no such GPU.
+    pub fn means_no_gpu(self, code: i32) -> bool {
+        const STUB_LIBRARY: i32 = 34;
+        const NO_DEVICE: i32 = 100;
+        // What HIP 5 gives in place of the last.
+        const INVALID_DEVICE: i32 = 101;
+        matches!((self, code), (_, NO_DEVICE) | (Self::Cuda, STUB_LIBRARY) | (Self::Rocm, INVALID_DEVICE))
+    }
+
     /// The oldest release that the loader opens. The cubins of the oldest ptxas in use load on any CUDA 11 driver.
     pub fn oldest(self) -> DriverVersion {
         let major = match self {
@@ -56,9 +76,15 @@ impl DriverVersion {
         Self { major, minor }
     }
 
-    /// The first release of ROCm that loads code objects of `version`, if that is later than the oldest in use.
-    pub(crate) fn for_code_object(version: u32) -> Self {
-        if version >= 6 { Self { major: 6, minor: 3 } } else { Self { major: 0, minor: 0 } }
+    /// The first release of ROCm that loads code objects of `version`, for a generic target or for one processor.
+    pub(crate) fn for_code_object(version: u32, is_generic: bool) -> Self {
+        let (major, minor) = match version {
+            _ if is_generic => (6, 4),
+            6.. => (6, 3),
+            5 => (5, 3),
+            _ => (0, 0),
+        };
+        Self { major, minor }
     }
 }
 

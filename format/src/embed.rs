@@ -1,5 +1,7 @@
 //! The names and notes by which a bundle, its kernels and the loader are found in an ELF file.
 
+use crate::layout::{BUNDLE_SIZE, MAGIC};
+
 /// The section that holds bundles in an object file.
 pub const SECTION: &str = ".lrodata.unibin";
 /// The section that holds the notes in an object file.
@@ -12,6 +14,8 @@ pub const NOTE_OWNER_SIZE: u32 = 7;
 pub const NOTE_BUNDLE: u32 = 0x5542_0001;
 /// The type of the note that marks a copy of the loader.
 pub const NOTE_LOADER: u32 = 0x5542_0002;
+/// The word that precedes a loader's slot, and ends its note. The loader of release 0.1 has none.
+pub const SLOT_SIGNATURE: [u8; 8] = *b"\x89UBSLOT\n";
 /// What the start of a bundle's checksum follows in the signature of its COMDAT group.
 pub const BUNDLE_SYMBOL_PREFIX: &str = "unibin_bundle_";
 /// What a kernel's name follows in the symbol of its handle.
@@ -26,6 +30,18 @@ pub const HOST_IMAGE_SYMBOL: &str = "__unibin_host_image";
 pub const HOST_IMAGE_VERSION: u32 = 1;
 /// The global that the loader writes the device environment to. Images built with `unibin/kernel.h` have it.
 pub const ENVIRONMENT_SYMBOL: &str = "__unibin_environment";
+
+/// Linkers put notes right after the headers, so this much of the start of a file holds the place where one was linked.
+const NOTES_LIE_WITHIN: u64 = 1 << 20;
+
+/// A linked file, on disk or loaded, as it lies in memory.
+pub trait Memory {
+    /// Its lowest address.
+    fn start(&self) -> u64;
+
+    /// The eight bytes at `address`, if the file has them.
+    fn word(&self, address: u64) -> Option<[u8; 8]>;
+}
 
 /// One of our notes, with its distances turned into addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,14 +59,69 @@ pub enum Note {
     Loader {
         /// A writable word: zero, or the function table of the copy that serves the process.
         slot: u64,
+        /// Whether [`SLOT_SIGNATURE`] precedes it. If not, nothing shows that `slot` is right.
+        is_signed: bool,
     },
 }
 
-/// Our notes in a `PT_NOTE` segment that lies at `address`.
+impl Note {
+    fn shifted(self, shift: u64) -> Self {
+        match self {
+            Self::Bundle { address, size, mark } => {
+                Self::Bundle { address: address.wrapping_add(shift), size, mark: mark.wrapping_add(shift) }
+            }
+            Self::Loader { slot, is_signed } => Self::Loader { slot: slot.wrapping_add(shift), is_signed },
+        }
+    }
+
+    /// Whether what it describes is where it says.
+    pub fn is_confirmed_by(self, file: &dyn Memory) -> bool {
+        match self {
+            Self::Bundle { address, size, .. } => {
+                file.word(address) == Some(MAGIC)
+                    && file.word(address.wrapping_add(BUNDLE_SIZE)) == Some(size.to_le_bytes())
+            }
+            Self::Loader { slot, is_signed } => is_signed && file.word(slot.wrapping_sub(8)) == Some(SLOT_SIGNATURE),
+        }
+    }
+}
+
+/// Our notes in a file's `PT_NOTE` segments, each once. A segment is its bytes and their address.
+pub fn notes<'a>(segments: impl IntoIterator<Item = (&'a [u8], u64)>, file: &dyn Memory) -> Vec<Note> {
+    let mut found: Vec<_> = segments.into_iter().flat_map(|(bytes, address)| read_segment(bytes, address)).collect();
+    // gold may cover one note with two segments.
+    crate::compact_sort(&mut found, |&(note, _)| note);
+    found.dedup_by_key(|(note, _)| *note);
+    // The two kinds lie in sections of their own.
+    let (bundles, loaders) = found.split_at(found.partition_point(|(note, _)| matches!(note, Note::Bundle { .. })));
+    let mut notes = Vec::new();
+    for section in [bundles, loaders] {
+        let shift = shift_since_link(section, file).unwrap_or(0);
+        notes.extend(section.iter().map(|(note, _)| note.shifted(shift)));
+    }
+    notes
+}
+
+/// What must be added to the addresses in one section's notes, each of which is given with its own address.
+///
+/// patchelf moves note sections to make room, and leaves the code and the data where they are. The notes' distances then
+/// count from a place that nothing records. So each place that a linker could have chosen is tried in turn.
+fn shift_since_link(section: &[(Note, u64)], file: &dyn Memory) -> Option<u64> {
+    let (&(first, now), &(last, _)) = (section.first()?, section.last()?);
+    if matches!(first, Note::Loader { is_signed: false, .. }) {
+        return None;
+    }
+    // With bundles of one size side by side, a wrong shift could fit some, but not both the first and the last.
+    let fits = |&shift: &u64| [first, last].iter().all(|note| note.shifted(shift).is_confirmed_by(file));
+    let to_start = (file.start() & !3).wrapping_sub(now);
+    std::iter::once(0).chain((0..NOTES_LIE_WITHIN).step_by(4).map(|offset| to_start.wrapping_add(offset))).find(fits)
+}
+
+/// Our notes in one segment, each with its own address.
 ///
 /// mold puts notes of 4-byte and 8-byte alignment in one segment, so this ignores the segment's alignment and takes
-/// any 4-byte word of zeros between notes as padding. gold may cover one note with two segments: see [`without_repeats`].
-pub fn notes(segment: &[u8], address: u64) -> impl Iterator<Item = Note> {
+/// any 4-byte word of zeros between notes as padding.
+fn read_segment(segment: &[u8], address: u64) -> impl Iterator<Item = (Note, u64)> {
     let u32_at = |at: usize| Some(u32::from_le_bytes(*segment.get(at..)?.first_chunk()?));
     let u64_at = |at: usize| Some(u64::from_le_bytes(*segment.get(at..)?.first_chunk()?));
     let pointer_at = move |at: usize| Some(address.wrapping_add(at as u64).wrapping_add(u64_at(at)?));
@@ -67,21 +138,17 @@ pub fn notes(segment: &[u8], address: u64) -> impl Iterator<Item = Note> {
             let body = start + 12 + (owner_size as usize).next_multiple_of(4);
             next = body + size.next_multiple_of(4);
             let ours = segment.get(start + 12..body)? == NOTE_OWNER;
-            match kind {
+            let note = match kind {
                 NOTE_BUNDLE if ours && size >= 24 => {
-                    let (address, size, mark) = (pointer_at(body)?, u64_at(body + 8)?, pointer_at(body + 16)?);
-                    return Some(Note::Bundle { address, size, mark });
+                    Note::Bundle { address: pointer_at(body)?, size: u64_at(body + 8)?, mark: pointer_at(body + 16)? }
                 }
-                NOTE_LOADER if ours && size >= 8 => return Some(Note::Loader { slot: pointer_at(body)? }),
-                _ => {}
-            }
+                NOTE_LOADER if ours && size >= 8 => {
+                    let is_signed = size >= 16 && u64_at(body + 8)?.to_le_bytes() == SLOT_SIGNATURE;
+                    Note::Loader { slot: pointer_at(body)?, is_signed }
+                }
+                _ => continue,
+            };
+            return Some((note, address.wrapping_add(start as u64)));
         }
     })
-}
-
-/// Each of a file's notes once, in the order of their addresses.
-pub fn without_repeats(mut notes: Vec<Note>) -> Vec<Note> {
-    crate::compact_sort(&mut notes, |note| *note);
-    notes.dedup();
-    notes
 }

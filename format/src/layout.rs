@@ -19,6 +19,8 @@ pub fn max_decoded_size(size: u64) -> u64 {
     size.saturating_mul(1024).saturating_add(2 * MAX_IMAGE_SIZE)
 }
 
+/// The offset of the bundle's size in its header.
+pub(crate) const BUNDLE_SIZE: u64 = 24;
 pub(crate) const CHECKSUM: std::ops::Range<usize> = 40..72;
 pub(crate) const DESCRIPTOR_SIZE: usize = 16;
 pub(crate) const HEADER_SIZE: usize = CHECKSUM.end + TABLES.len() * DESCRIPTOR_SIZE;

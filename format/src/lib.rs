@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod advice;
 mod amd;
 mod catalog;
 mod decode;
@@ -12,6 +13,7 @@ mod driver;
 pub mod embed;
 mod encode;
 mod error;
+pub mod known;
 pub mod layout;
 pub mod matching;
 mod nvidia;
@@ -25,6 +27,7 @@ pub mod x86;
 pub use amd::{Feature, Gfx};
 pub use catalog::{
     Block, Catalog, Codec, Convention, Digest, Entry, Extent, Image, Model, Module, Parameter, Shape, digest,
+    kernels_of,
 };
 pub use decode::Bundle;
 pub use driver::{DriverVersion, Platform};

@@ -1,5 +1,6 @@
 //! Which images run on a device. The loader, the tools and every error message ask here, so they cannot disagree.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use crate::{CpuLevel, DriverVersion, Feature, Gfx, Image, Platform, Sm, Suffix, Target};
@@ -26,15 +27,6 @@ pub enum Device {
 }
 
 impl Device {
-    /// The word to give `--arch` to get an image for this device.
-    pub fn arch_flag(&self) -> String {
-        match self {
-            Self::Nvidia { sm, .. } => sm.to_string(),
-            Self::Amd { gfx, .. } => gfx.processor().to_owned(),
-            Self::Cpu(_) => "host".to_owned(),
-        }
-    }
-
     /// Its driver, if that is known.
     pub fn driver(&self) -> Option<(Platform, DriverVersion)> {
         match *self {
@@ -148,16 +140,41 @@ pub struct Ranking<K> {
 
 /// Ranks `images` for `device`.
 pub fn rank<'a, K>(images: impl IntoIterator<Item = (K, &'a Image)>, device: &Device) -> Ranking<K> {
+    rank_by(judge, images, device)
+}
+
+/// As [`rank`], for a caller that can ask the driver itself: see [`judge_hopefully`].
+pub fn rank_hopefully<'a, K>(images: impl IntoIterator<Item = (K, &'a Image)>, device: &Device) -> Ranking<K> {
+    rank_by(judge_hopefully, images, device)
+}
+
+fn rank_by<'a, K>(
+    judge: fn(&Image, &Device) -> Result<Fit, Refusal>,
+    images: impl IntoIterator<Item = (K, &'a Image)>,
+    device: &Device,
+) -> Ranking<K> {
     let (mut candidates, mut refused) = (Vec::new(), Vec::new());
     for (key, image) in images {
         match judge(image, device) {
-            Ok(fit) => candidates.push((key, fit, &image.target)),
+            Ok(fit) => candidates.push((key, fit, image)),
             Err(refusal) => refused.push((key, refusal)),
         }
     }
     // Among equal fits, the later target is the newer or the more specialised one.
-    crate::compact_sort(&mut candidates, |&(_, fit, target)| (fit, std::cmp::Reverse(target)));
+    crate::compact_sort(&mut candidates, |&(_, fit, image)| (fit, Reverse((&image.target, image.version))));
     Ranking { candidates: candidates.into_iter().map(|(key, fit, _)| (key, fit)).collect(), refused }
+}
+
+/// As [`judge`], but a code object that is too new for ROCm's version is worth a last try, since distributions teach
+/// their HIP later versions of the format.
+///
+/// # Errors
+/// The reason why it cannot run.
+pub fn judge_hopefully(image: &Image, device: &Device) -> Result<Fit, Refusal> {
+    match judge(image, device) {
+        Err(Refusal::DriverTooOld { platform: Platform::Rocm, .. }) => Ok(Fit::Doubtful),
+        verdict => verdict,
+    }
 }
 
 /// Whether one image runs on `device`.
@@ -180,7 +197,7 @@ pub fn judge(image: &Image, device: &Device) -> Result<Fit, Refusal> {
         }
         (Target::Amd(built), Device::Amd { gfx, .. }) => {
             let fit = judge_amd(built, gfx)?;
-            check_driver(DriverVersion::for_code_object(image.version)).map(|()| fit)
+            check_driver(DriverVersion::for_code_object(image.version, built.is_generic())).map(|()| fit)
         }
         (Target::Host(built), Device::Cpu(level)) if built > level => Err(Refusal::NeedsNewer(built.to_string())),
         (Target::Host(built), Device::Cpu(level)) => Ok(if built == level { Fit::Exact } else { Fit::Compatible }),

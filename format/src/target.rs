@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{CpuLevel, Gfx, Printable, Sm, x86};
+use crate::{CpuLevel, Gfx, Platform, Printable, Sm, x86};
 
 /// A word that does not name what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,6 +72,15 @@ impl Target {
         }
     }
 
+    /// The driver that loads it, if it is for a GPU.
+    pub fn platform(&self) -> Option<Platform> {
+        match self {
+            Self::Cubin(_) | Self::Ptx(_) => Some(Platform::Cuda),
+            Self::Amd(_) => Some(Platform::Rocm),
+            _ => None,
+        }
+    }
+
     /// Its architecture and its kind, for a message.
     pub fn label(&self) -> String {
         format!("{} {}", Printable(&self.architecture()), self.kind())
@@ -88,6 +97,12 @@ impl Target {
             Self::Unlinked { is_bitcode: true, .. } => "bitcode",
             Self::Unknown { .. } => "unknown",
         }
+    }
+
+    /// The kind that a word stands for if it means all images of one: `cpu`, `host` or `ptx`.
+    pub fn kind_named(word: &str) -> Option<&'static str> {
+        let words = [("cpu", "host"), ("host", "host"), ("ptx", "ptx")];
+        words.into_iter().find(|(name, _)| word.trim().eq_ignore_ascii_case(name)).map(|(_, kind)| kind)
     }
 
     /// The architecture alone: `sm_80` for both a cubin and PTX.

@@ -13,6 +13,8 @@ pub const SECTION_FLAG_LARGE: u64 = 0x1000_0000;
 /// The GNU property that marks an object as fit for control-flow protection (IBT and shadow stacks), and its value.
 /// One input without it would switch the protection off for the whole program.
 pub const CONTROL_FLOW_PROPERTY: (u32, u32) = (0xc000_0002, 3);
+/// `GNU_PROPERTY_X86_ISA_1_NEEDED`: a bit for each level that a file's code needs, from the baseline up.
+pub const ISA_NEEDED_PROPERTY: u32 = 0xc000_8002;
 /// The target that clang compiles host images for.
 pub const TRIPLE: &str = "x86_64-linux-gnu";
 /// The same, as clang's `-fopenmp-targets` spells it.
@@ -39,12 +41,30 @@ pub struct CpuLevel(u8);
 impl CpuLevel {
     /// The level that every CPU has.
     pub const BASELINE: Self = Self(1);
+    /// Every level, which is what `cpu` stands for.
+    pub const ALL: [Self; 4] = [Self(1), Self(2), Self(3), Self(4)];
     /// The levels that `--arch host` stands for.
     pub const DEFAULT_SET: [Self; 3] = [Self(1), Self(3), Self(4)];
 
     /// Level 1, 2, and so on.
     pub fn new(level: u32) -> Option<Self> {
         (1..=9).contains(&level).then_some(Self(level as u8))
+    }
+
+    /// 1 for the baseline, 2 for `x86-64-v2`, and so on.
+    pub fn number(self) -> u32 {
+        self.0.into()
+    }
+
+    /// The lowest level that covers what a compiler may use, given which macros it defines.
+    pub fn of_macros(is_defined: impl Fn(&str) -> bool) -> Self {
+        let signs = ["__SSE3__ __POPCNT__", "__AVX__ __BMI__ __BMI2__ __LZCNT__ __MOVBE__", "__AVX512F__"];
+        Self(signs.iter().rposition(|macros| macros.split(' ').any(&is_defined)).map_or(1, |index| index as u8 + 2))
+    }
+
+    /// The highest level in the value of the GNU property [`ISA_NEEDED_PROPERTY`].
+    pub fn of_property(bits: u32) -> Option<Self> {
+        Self::new(u32::BITS - bits.leading_zeros())
     }
 
     /// The level of the CPU that this runs on.

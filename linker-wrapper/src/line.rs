@@ -10,6 +10,7 @@ use unibin_packager::files::{self, Scratch};
 use unibin_packager::{Error, input, tools};
 
 use crate::openmp::driver::{self, Offload};
+use crate::openmp::level;
 use crate::{own_flags::OwnFlags, program, response};
 
 const IMAGE_EXTENSIONS: [&str; 6] = ["cubin", "ptx", "hsaco", "unibin", "fatbin", "hipfb"];
@@ -57,6 +58,8 @@ pub struct Additions<'a> {
     pub first: &'a [PathBuf],
     /// Stand in for the raw images, by their places among the words.
     pub packed: &'a [(usize, PathBuf)],
+    /// Each of some inputs, and a changed copy of it that has the same name.
+    pub copies: &'a [(PathBuf, PathBuf)],
     pub loader: Option<&'a Path>,
     pub output: &'a Path,
     pub linker_flags: &'a [OsString],
@@ -97,8 +100,9 @@ impl Line {
     }
 
     /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
-    pub fn for_offloading(&self) -> Option<Vec<OsString>> {
-        driver::rewrite(&self.program, &self.words).filter(|_| self.is_driver)
+    pub fn for_offloading(&self) -> Result<Option<Vec<OsString>>, Error> {
+        let level_of = |flags: &[&OsString]| level::of_flags(&self.program, &self.words[..self.lead()], flags);
+        if self.is_driver { driver::rewrite(&self.program, &self.words, level_of) } else { Ok(None) }
     }
 
     pub fn uses_lld(&self) -> bool {
@@ -123,6 +127,11 @@ impl Line {
         let own_words =
             self.words.iter().enumerate().filter(|&(place, _)| place == 0 || self.words[place - 1] != "-Xlinker");
         self.is_driver && own_words.into_iter().any(|(_, word)| stops(word.as_bytes()))
+    }
+
+    /// Whether the linker is told to collect a section that nothing but its bounds refer to.
+    pub fn collects_bounded_sections(&self) -> bool {
+        self.has(&["-zstart-stop-gc"]) || self.values(&["-z"]).any(|keyword| keyword == "start-stop-gc")
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -198,6 +207,13 @@ impl Line {
         for (place, object) in additions.packed {
             words[*place] = object.into();
         }
+        let mut folders = Vec::new();
+        for (original, copy) in additions.copies {
+            let named = self.files().filter(|(_, word)| files::same_file(word.as_ref(), original));
+            named.for_each(|(place, _)| words[place] = copy.into());
+            // It may be named with -l too.
+            folders.extend(["-L".into(), copy.with_file_name("").into()]);
+        }
         if let Some(loader) = additions.loader {
             // Before glibc 2.34, threads and `dlopen` were in libraries of their own.
             let [push, plain, needed, pthread, dl, c, pop] =
@@ -213,7 +229,7 @@ impl Line {
         // The driver keeps the real name, since it derives those of side files from it. The linker's last `-o` wins.
         words.extend(to_linker(&["-o".as_ref(), additions.output.as_ref()]));
         words.extend(to_linker(&Vec::from_iter(additions.linker_flags.iter().map(OsString::as_os_str))));
-        words.splice(self.lead()..self.lead(), additions.first.iter().map(OsString::from));
+        words.splice(self.lead()..self.lead(), folders.into_iter().chain(additions.first.iter().map(OsString::from)));
         words
     }
 

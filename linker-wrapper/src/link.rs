@@ -20,6 +20,7 @@ use unibin_packager::{Error, compress, elf_object, input::Input, pack, spool};
 
 use crate::capture::{self, Captured};
 use crate::line::{Additions, Line};
+use crate::openmp::Images;
 use crate::survey::{self, Need};
 use crate::{large, openmp, report, sdk};
 
@@ -34,6 +35,8 @@ pub struct DeviceLink<'a> {
     packed: Vec<(usize, PathBuf)>,
     /// What target regions add to the link.
     objects: Vec<PathBuf>,
+    /// Inputs, each with the changed copy that is linked in its place.
+    copies: Vec<(PathBuf, PathBuf)>,
     linker_flags: Vec<OsString>,
     warnings: Vec<String>,
     /// Each of our files, and what the user knows it as.
@@ -58,9 +61,22 @@ impl<'a> DeviceLink<'a> {
         }
         let loader = (!line.is_relocatable()).then_some(archive);
         loader.iter().try_for_each(|path| files::create(path, |file| file.write_all(sdk::ARCHIVE)))?;
-        let (written, objects, warnings) = (Provisional::new(&draft), Vec::new(), Vec::new());
+        let (written, (objects, copies, warnings)) = (Provisional::new(&draft), Default::default());
         let linker_flags = large::placement_flags(line);
-        Ok(Self { line, input, scratch, written, draft, loader, packed, objects, linker_flags, warnings, aliases })
+        Ok(Self {
+            line,
+            input,
+            scratch,
+            written,
+            draft,
+            loader,
+            packed,
+            objects,
+            copies,
+            linker_flags,
+            warnings,
+            aliases,
+        })
     }
 
     /// `None` if the output turns out to have nothing of ours in it. `need` is what is known so far.
@@ -126,20 +142,30 @@ impl<'a> DeviceLink<'a> {
         self.objects.push(entry_points);
         self.linker_flags.extend(openmp::linker_flags(self.line));
         let listing: OsString = ["--dependency-file=".as_ref(), dependencies.as_os_str()].into_iter().collect();
-        let linked = self.link_once(None, &[listing])?;
-        if !linked.status.success() || !self.written.is_written() {
-            return Ok(linked);
+        loop {
+            let linked = self.link_once(None, std::slice::from_ref(&listing))?;
+            if !linked.status.success() || !self.written.is_written() {
+                return Ok(linked);
+            }
+            match openmp::link_images(self.line, &self.draft, &dependencies, &self.copies, &self.scratch)? {
+                Images::NeedCopies(copies) => {
+                    self.aliases.extend(copies.iter().map(|(original, copy)| (copy.clone(), original.clone())));
+                    self.copies = copies;
+                }
+                Images::Linked(images, warnings) => {
+                    self.objects.extend(images);
+                    self.warnings = warnings;
+                    return self.link_once(None, &[]);
+                }
+            }
         }
-        let (images, warnings) = openmp::link_images(self.line, &self.draft, &dependencies, &self.scratch)?;
-        self.objects.extend(images);
-        self.warnings = warnings;
-        self.link_once(None, &[])
     }
 
     fn link_once(&self, first: Option<PathBuf>, linker_flags: &[OsString]) -> Result<Captured, Error> {
         let additions = Additions {
             first: &Vec::from_iter(first.into_iter().chain(self.objects.iter().cloned())),
             packed: &self.packed,
+            copies: &self.copies,
             loader: self.loader.as_deref(),
             output: &self.draft,
             linker_flags: &[&self.linker_flags, linker_flags].concat(),

@@ -8,9 +8,10 @@ use unibin_packager::table;
 /// A warning for each set of kernels that lack targets which others have.
 pub fn warnings(catalog: &Catalog) -> Vec<String> {
     let kernels = catalog.images_by_kernel();
-    let all: BTreeSet<&Target> = kernels.values().flatten().map(|&image| &catalog.images[image].target).collect();
+    let all: BTreeSet<&Target> =
+        kernels.iter().flat_map(|(_, images)| images).map(|&image| &catalog.images[image].target).collect();
     let mut lacking = BTreeMap::<Vec<&Target>, Vec<&str>>::new();
-    for ((_, name), images) in &kernels {
+    for (name, images) in &kernels {
         let missing =
             all.iter().copied().filter(|&target| images.iter().all(|&image| catalog.images[image].target != *target));
         lacking.entry(missing.collect()).or_default().push(name);
@@ -29,7 +30,7 @@ pub fn warnings(catalog: &Catalog) -> Vec<String> {
 /// The table that `--unibin-report` prints. The sizes are those of whole images, which a module's kernels share.
 pub fn report(catalog: &Catalog) -> String {
     let stored = &catalog.stored_sizes();
-    let rows = catalog.images_by_kernel().into_iter().flat_map(|((_, name), images)| {
+    let rows = catalog.images_by_kernel().into_iter().flat_map(|(name, images)| {
         images.into_iter().map(move |index| {
             let image = &catalog.images[index];
             [

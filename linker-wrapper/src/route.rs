@@ -17,7 +17,7 @@ use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
     let (has_images, is_nested) = (line.images().next().is_some(), tools::variable(capture::NESTED).is_some());
-    let offloading = line.for_offloading().filter(|_| !is_nested);
+    let offloading = if is_nested { None } else { line.for_offloading()? };
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();
         return Err(Error::io("run", line.program.as_ref())(failure).into());

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
+use unibin_format::Printable;
 use unibin_format::embed::{self, Note};
 
 /// A loaded file. The dynamic linker cannot unload it while this is in hand.
@@ -42,16 +43,45 @@ impl LinkedFile<'_> {
 
     /// Our notes in it, each once.
     pub fn notes(&self) -> Vec<Note> {
-        let mut notes = Vec::new();
-        for Range { start, end } in self.segments(libc::PT_NOTE, 0) {
-            if self.holds(start, end.wrapping_sub(start), libc::PF_R) {
+        let segments = self.segments(libc::PT_NOTE, 0).filter_map(|Range { start, end }| {
+            self.holds(start, end.wrapping_sub(start), libc::PF_R).then(|| {
                 // SAFETY: the range has just been found readable, and the file stays loaded during the visit.
-                let segment = unsafe { std::slice::from_raw_parts(start as *const u8, (end - start) as usize) };
-                notes.extend(embed::notes(segment, start));
-            }
-        }
-        embed::without_repeats(notes)
+                (unsafe { std::slice::from_raw_parts(start as *const u8, (end - start) as usize) }, start)
+            })
+        });
+        embed::notes(segments, self)
     }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        let path = match self.path().to_string_lossy() {
+            path if path.is_empty() => std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
+            path => path.into_owned(),
+        };
+        Printable(&path).to_string()
+    }
+}
+
+impl embed::Memory for LinkedFile<'_> {
+    fn start(&self) -> u64 {
+        self.span().start
+    }
+
+    fn word(&self, address: u64) -> Option<[u8; 8]> {
+        // SAFETY: the bytes have just been found readable. The read is volatile because they may be the program's own
+        // variables; any value will do, since it is only compared with a signature.
+        self.holds(address, 8, libc::PF_R).then(|| unsafe { (address as *const [u8; 8]).read_volatile() })
+    }
+}
+
+/// What `look` makes of the file that lies at `address`, if there is one. It must not panic.
+pub fn at<T>(address: u64, look: impl Fn(&LinkedFile<'_>) -> T) -> Option<T> {
+    let mut found = None;
+    visit(|file| {
+        found = file.span().contains(&address).then(|| look(file));
+        found.is_none()
+    });
+    found
 }
 
 /// Visits each file, the executable first, until `visit` returns false. It must not panic.

@@ -28,26 +28,12 @@ pub enum Packager {
     /// Show the device code in a bundle, fat binary, object, archive, executable or shared library
     List(List),
     /// Say what will run on each device. The exit status is 1 unless every kernel runs on every one
-    Check {
-        /// A program, say, and its libraries. Of several files, those with no device code are passed over
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// Such as sm_86, gfx90a:xnack-, "RTX 4090", A100@12.2, host, or a file from `packager devices --json`
-        /// [default: this machine]
-        #[arg(short, long, value_name = "DEVICE")]
-        device: Vec<String>,
-        /// The CUDA version (12.2), NVIDIA driver (535) or ROCm version (6.2) of devices that have no @VERSION
-        #[arg(long, value_name = "VERSION", requires = "device")]
-        driver: Option<String>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Check(Check),
     /// Cut a bundle, a packed object or a linked program down to what some devices need
     Prune {
         /// The file to read
         file: PathBuf,
-        /// Devices, as for `check`; `host` keeps every CPU image, and `ptx` all PTX
+        /// Devices, as for `check`; `cpu` keeps every CPU image, and `ptx` all PTX
         #[arg(long, required = true, value_name = "LIST")]
         keep: Vec<String>,
         /// The file to write, which may be the same
@@ -100,13 +86,34 @@ pub struct List {
     pub json: bool,
 }
 
+/// The arguments of `packager check`.
+#[derive(Args)]
+pub struct Check {
+    /// A program, say, and its plug-ins. Of several files, those with no device code are passed over
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Such as sm_86, 8.6, gfx90a:xnack-, "RTX 4090", A100@12.2, cpu, a line of `nvidia-smi -L` or `rocminfo`, or a
+    /// file from `packager devices --json` [default: this machine]
+    #[arg(short, long, value_name = "DEVICE")]
+    pub device: Vec<String>,
+    /// The CUDA version (12.2), NVIDIA driver (535) or ROCm version (6.2) of devices that have no @VERSION
+    #[arg(long, value_name = "VERSION", requires = "device")]
+    pub driver: Option<String>,
+    /// Judge only the files given, and not the shared libraries that they need
+    #[arg(long)]
+    pub no_libraries: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 /// The arguments of `packager compile`.
 #[derive(Args)]
 pub struct Compile {
     /// Labels may follow a file: k.c,model=omp,module=NAME
     #[arg(required = true, value_name = "SRC")]
     pub sources: Vec<OsString>,
-    /// Targets, such as sm_80,sm_90a,ptx,compute_90,gfx90a:xnack+,host,x86-64-v2
+    /// Targets, such as sm_80,sm_90a,ptx,compute_90,gfx90a:xnack+,cpu,x86-64-v2
     #[arg(long, required = true, value_name = "LIST")]
     pub arch: Vec<String>,
     /// An ELF object if it ends in .o, else a bare bundle

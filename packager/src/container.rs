@@ -76,6 +76,11 @@ impl Container {
         self.parts.iter().map(|Part { name, file, range }| (name.as_str(), &file[range.clone()]))
     }
 
+    /// Where each part lies in the file; `None` for a thin archive.
+    pub fn ranges(&self) -> Option<Vec<std::ops::Range<usize>>> {
+        self.parts.iter().map(|part| (!self.is_archive || part.range.start > 0).then(|| part.range.clone())).collect()
+    }
+
     /// Its bundles, if it has any.
     pub fn bundles(&self) -> Result<Vec<Found<'_>>, Error> {
         let mut found = Vec::new();
@@ -174,13 +179,14 @@ impl<'a> Program<'a> {
         if segments.len() > MOST_SEGMENTS {
             return Err(damaged(format!("it has {} segments, and the limit is {MOST_SEGMENTS}", segments.len())));
         }
-        let (mut notes, mut read) = (Vec::new(), Repeats::of("notes", bytes));
+        let (mut of_notes, mut read) = (Vec::new(), Repeats::of("notes", bytes));
         for segment in segments.iter().filter(|segment| segment.p_type == program_header::PT_NOTE) {
             let contents = bytes.get(segment.file_range()).ok_or_else(|| damaged("its notes lie past its end"))?;
             read.add(contents.len())?;
-            notes.extend(embed::notes(contents, segment.p_vaddr));
+            of_notes.push((contents, segment.p_vaddr));
         }
-        Ok(Some(Self { bytes, segments, notes: embed::without_repeats(notes) }))
+        let notes = embed::notes(of_notes, &Loaded::of(bytes, &segments));
+        Ok(Some(Self { bytes, segments, notes }))
     }
 
     /// Whether it names a dynamic linker to start it.
@@ -204,5 +210,29 @@ impl<'a> Program<'a> {
             sections.push(rest.get(..size as usize).unwrap_or(rest));
         }
         Ok(sections)
+    }
+}
+
+/// A linked file's loadable segments, in the order of their addresses.
+struct Loaded<'a>(&'a [u8], Vec<&'a ProgramHeader>);
+
+impl<'a> Loaded<'a> {
+    fn of(bytes: &'a [u8], segments: &'a [ProgramHeader]) -> Self {
+        let mut loadable = Vec::from_iter(segments.iter().filter(|segment| segment.p_type == program_header::PT_LOAD));
+        loadable.sort_by_key(|segment| segment.p_vaddr);
+        Self(bytes, loadable)
+    }
+}
+
+impl embed::Memory for Loaded<'_> {
+    fn start(&self) -> u64 {
+        self.1.first().map_or(0, |segment| segment.p_vaddr)
+    }
+
+    fn word(&self, address: u64) -> Option<[u8; 8]> {
+        let Self(bytes, segments) = self;
+        let segment = segments[..segments.partition_point(|segment| segment.p_vaddr <= address)].last()?;
+        let within = Some(address - segment.p_vaddr).filter(|&within| within < segment.p_filesz)?;
+        bytes.get(segment.p_offset.checked_add(within)? as usize..)?.first_chunk().copied()
     }
 }

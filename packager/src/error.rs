@@ -35,6 +35,10 @@ impl Error {
         self.kind
     }
 
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
+    }
+
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
         Self { kind, cause: cause.to_string(), details: Vec::new(), help: None }

@@ -151,6 +151,23 @@ impl<'a> Inventory<'a> {
         Ok(())
     }
 
+    /// What `take` makes of each of the `wanted` images, which are in rising order.
+    pub(crate) fn read<T: Send>(
+        &self,
+        wanted: &[usize],
+        take: impl Fn(usize, &[u8]) -> Result<T, Error> + Sync,
+    ) -> Result<Vec<T>, Error> {
+        let Store::Own(bundle) = &self.store else {
+            return self.read_foreign(|index| wanted.binary_search(&index).is_ok(), take);
+        };
+        let read = |&index: &usize| {
+            let bytes =
+                bundle.read(&bundle.catalog.images[index]).map_err(|error| Error::from(error).within(self.origin));
+            take(index, &bytes?)
+        };
+        with_bounded_threads(|| wanted.par_iter().map(read).collect())
+    }
+
     fn read_foreign<T: Send>(
         &self,
         wanted: impl Fn(usize) -> bool + Sync,

@@ -7,11 +7,12 @@ mod cargo;
 mod elf;
 mod error;
 mod image;
-mod products;
 mod repeats;
 
 #[doc(hidden)]
 pub mod arguments;
+#[doc(hidden)]
+pub mod build_record;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
@@ -32,6 +33,8 @@ pub mod input;
 pub mod interrupt;
 #[doc(hidden)]
 pub mod inventory;
+#[doc(hidden)]
+pub mod libraries;
 #[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]

@@ -120,7 +120,7 @@ fn items<'a>(sources: &'a [Contents<'_>]) -> Vec<Item<'a>> {
     items
 }
 
-/// All definitions of a kernel agree on its parameters, and only weak ones repeat for one model and target.
+/// All definitions of a kernel agree on its parameters, and only weak ones repeat for one model, target and dialect.
 fn check_kernels(items: &[Item<'_>], namespaces: Namespaces) -> Result<(), Conflict> {
     let (mut first_of_name, mut first_of_target) = (HashMap::new(), HashMap::new());
     for item in items {
@@ -131,7 +131,7 @@ fn check_kernels(items: &[Item<'_>], namespaces: Namespaces) -> Result<(), Confl
             if first.source != item.source {
                 check_shapes((first, known), (item, entry))?;
             }
-            let key = (namespace, &entry.name, item.module.model, &item.image.target);
+            let key = (namespace, &entry.name, item.module.model, &item.image.target, item.image.dialect());
             let (first, known) = *first_of_target.entry(key).or_insert((item, entry));
             if first.source != item.source && first.identity() != item.identity() && !(known.weak && entry.weak) {
                 return Err(Conflict {

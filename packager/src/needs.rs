@@ -1,12 +1,14 @@
 //! What a linked program needs of the system that it runs on.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use goblin::elf::Elf;
-use unibin_format::Target;
+use unibin_format::{CpuLevel, Printable, Target};
 
 use crate::container::{Container, Found};
 use crate::repeats::Repeats;
+use crate::{build_record, table};
 
 /// A host image that is larger than this is not decoded just to be listed.
 const LARGEST_EXAMINED: u64 = 64 << 20;
@@ -16,6 +18,8 @@ const LARGEST_EXAMINED: u64 = 64 << 20;
 pub struct Needs {
     /// Shared libraries, by the names that the dynamic linker looks for.
     pub libraries: BTreeSet<String>,
+    /// The level of CPU that its host code was compiled for, if the file records that.
+    pub cpu: Option<CpuLevel>,
     glibc: Vec<u32>,
 }
 
@@ -24,6 +28,7 @@ impl Needs {
     pub fn of(container: &Container, bundles: &[Found<'_>]) -> Option<Self> {
         let mut needs = Self::default();
         needs.add(container.bytes()?)?;
+        needs.cpu = crate::elf::parse(container.bytes()?).ok().and_then(|file| build_record::host_level(&file));
         for Found { bundle, .. } in bundles {
             let images = bundle.catalog.images.iter();
             let hosts =
@@ -34,6 +39,12 @@ impl Needs {
             }
         }
         Some(needs)
+    }
+
+    /// What both need.
+    pub fn and(mut self, other: Self) -> Self {
+        self.libraries.extend(other.libraries);
+        Self { cpu: self.cpu.max(other.cpu), glibc: self.glibc.max(other.glibc), libraries: self.libraries }
     }
 
     fn add(&mut self, bytes: &[u8]) -> Option<()> {
@@ -52,7 +63,20 @@ impl Needs {
     }
 
     /// The oldest glibc that has every symbol that is used.
-    pub fn glibc(&self) -> Option<String> {
+    fn glibc(&self) -> Option<String> {
         Some(self.glibc.iter().map(u32::to_string).collect::<Vec<_>>().join(".")).filter(|text| !text.is_empty())
+    }
+
+    /// As `list` and `check` print it under `--json`.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!({"cpu": self.cpu.map(|level| level.to_string()), "glibc": self.glibc(), "libraries": self.libraries})
+    }
+}
+
+impl fmt::Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cpu = self.cpu.filter(|&level| level > CpuLevel::BASELINE).map(|level| format!("an {level} CPU"));
+        let all = cpu.into_iter().chain(self.glibc().map(|version| format!("glibc {version}")));
+        Printable(&table::commas(all.chain(self.libraries.iter().cloned()))).fmt(f)
     }
 }

@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use object::{Object, ObjectSection};
-use unibin_format::{Catalog, Target, matching};
+use unibin_format::matching::{self, Device};
+use unibin_format::{Catalog, Image, Target};
 
 use crate::compress::{self, Effort};
 use crate::container::{self, Container, Program};
 use crate::files::{self, Scratch};
 use crate::inventory::Inventory;
-use crate::machine;
+use crate::machine::{self, Unlisted};
 use crate::merge::{self, Contents, Namespaces};
 use crate::{Error, elf, pack, shrink, spool, table};
 
@@ -86,32 +87,40 @@ fn is_packed_object(bytes: &[u8]) -> Result<bool, Error> {
 fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<String>), Error> {
     let (mut kept, mut devices, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
     let target = |index: usize| &catalog.images[index].target;
+    let targets: BTreeSet<_> = catalog.images.iter().map(|image| image.target.clone()).collect();
+    let (unlisted, what_it_has) = (Unlisted::InFile(&targets), format!("it has {}", table::commas(&targets)));
+    let mut wants_gpu = false;
     for word in machine::words(lists) {
-        let (all, kind) = (0..catalog.images.len(), word.trim().to_ascii_lowercase());
-        match (kind.as_str(), word.split('@').next().unwrap_or(word).parse()) {
-            ("host" | "ptx", _) => kept.extend(all.filter(|&index| target(index).kind() == kind)),
+        let all = 0..catalog.images.len();
+        match (Target::kind_named(word), word.split('@').next().unwrap_or(word).parse()) {
+            (Some(kind), _) => {
+                wants_gpu |= kind == "ptx";
+                kept.extend(all.filter(|&index| target(index).kind() == kind));
+            }
             (_, Ok(Target::Ptx(_))) => {
                 // It names images, not a device, so it takes no driver's version.
                 let ptx: Target = word.parse()?;
+                unlisted.admit(&ptx)?;
+                if !targets.contains(&ptx) {
+                    return Err(Error::input(format!("it has no {ptx} image to keep")).help(what_it_has));
+                }
                 kept.extend(all.filter(|&index| *target(index) == ptx));
             }
-            _ => devices.extend(machine::named(&[word.to_owned()], None)?),
+            _ => devices.extend(machine::named(&[word.to_owned()], None, unlisted)?),
         }
     }
     let (choices, kernels) = (choices(catalog), catalog.images_by_kernel());
     for device in &devices {
-        let mut taken = BTreeSet::new();
-        for setting in device.settings() {
-            let best = |images: &Vec<usize>| {
-                let ranking = matching::rank(images.iter().map(|&index| (index, &catalog.images[index])), &setting);
-                ranking.candidates.first().map(|&(index, _)| index)
-            };
-            taken.extend(choices.iter().filter_map(best));
-        }
+        wants_gpu |= !matches!(device.device, Device::Cpu(_));
+        let settings = device.settings();
+        let taken: BTreeSet<_> = settings
+            .iter()
+            .flat_map(|setting| choices.iter().flat_map(|images| best(catalog, images, setting)))
+            .collect();
         let mut lacking = Vec::new();
-        for (&(_, name), images) in kernels.iter().filter(|(_, images)| !images.iter().any(|i| taken.contains(i))) {
+        for (name, images) in kernels.iter().filter(|(_, images)| !images.iter().any(|i| taken.contains(i))) {
             kept.extend(images.iter().filter(|&&index| matches!(target(index), Target::Host(_))));
-            lacking.push(name);
+            lacking.push(*name);
         }
         kept.extend(taken);
         if !lacking.is_empty() {
@@ -119,11 +128,26 @@ fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<S
             warnings.push(format!("{device} has no image of {names}; any for the host is kept"));
         }
     }
-    if kept.is_empty() {
-        let targets = table::commas(catalog.images.iter().map(|image| &image.target).collect::<BTreeSet<_>>());
-        return Err(Error::input("none of its images suits these devices").help(format!("it has {targets}")));
+    let is_for_gpu = |target: &Target| target.platform().is_some();
+    let loses_every_gpu = wants_gpu && targets.iter().any(is_for_gpu) && !kept.iter().any(|&i| is_for_gpu(target(i)));
+    if kept.is_empty() || loses_every_gpu {
+        let cause = if kept.is_empty() { "none of its images" } else { "none of its GPU images" };
+        return Err(Error::input(format!("{cause} suits these devices")).help(what_it_has));
     }
     Ok((kept, warnings))
+}
+
+/// The one of `images` that `device` takes. If its driver is not known, that is one in each version of the format.
+fn best(catalog: &Catalog, images: &[usize], device: &Device) -> Vec<usize> {
+    let ranking = matching::rank(images.iter().map(|&index| (index, &catalog.images[index])), device);
+    let Some(&(first, _)) = ranking.candidates.first() else { return Vec::new() };
+    let (chosen, is_open) = (&catalog.images[first], device.driver().is_none());
+    let is_other_dialect = |image: &Image| image.target == chosen.target && image.dialect() != chosen.dialect();
+    images
+        .iter()
+        .copied()
+        .filter(|&index| index == first || is_open && is_other_dialect(&catalog.images[index]))
+        .collect()
 }
 
 /// Each set of images out of which a device takes one: those of an entry, or of a module that has no entry.

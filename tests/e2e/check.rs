@@ -32,10 +32,10 @@ fn each_verdict_has_its_reasons_its_fix_and_its_status() {
             &["sm_70, CUDA 10.1", "the loader needs a driver for CUDA 11.0", "only on the host", "update the driver"],
         ),
         ("a.o --device gfx90a@4.5", 1, &["the loader needs a driver for ROCm 5.0"]),
-        ("b.o --device MI50 --driver 6.2", 1, &["needs a driver for ROCm 6.3"]),
-        ("b.o --device MI50@6.3 --driver 6.2", 0, &["from gfx9-generic hsaco"]),
+        ("b.o --device MI50 --driver 6.3", 1, &["needs a driver for ROCm 6.4"]),
+        ("b.o --device MI50@6.4 --driver 6.2", 0, &["from gfx9-generic hsaco"]),
         ("a.o --device host", 0, &["from x86-64 host"]),
-        ("app", 1, &["1 run natively, 1 do not run at all", "--arch host"]),
+        ("app", 1, &["1 run natively, 1 do not run at all", "--arch cpu"]),
     ] {
         let ran = case.try_on(&Machine::bare(), &format!("packager check {arguments}"));
         assert!(ran.status == status && words.iter().all(|word| ran.stdout.contains(word)), "{arguments}: {ran:#?}");

@@ -9,16 +9,13 @@ fn by_name(targets: &str) -> Case {
 }
 
 #[test]
-fn without_a_working_driver_the_host_runs_it_in_silence() {
+fn without_a_gpu_the_host_runs_it_in_silence() {
     let case = example("saxpy", "main");
     let cuda = |path| Machine::of("sm_80").with("UNIBIN_CUDA_LIBRARY", path);
     for (machine, reason) in [
         (Machine::bare(), "NVIDIA: /absent/libcuda.so.1: cannot open"),
         (Machine::of(""), "AMD: hipInit failed with A_SIMULATED_ERROR (100)"),
         (Machine::of("sm_80").with("SIM_CUDA_FAIL", "cuInit=34"), "cuInit failed with A_SIMULATED_ERROR (34)"),
-        (Machine::of("sm_80").with("SIM_CUDA_VERSION", "10020"), "too old: it is for CUDA 10.2"),
-        (Machine::of("gfx906").with("SIM_HIP_VERSION", "40500000"), "too old: it is for ROCm 4.5, and 5.0"),
-        (cuda(Machine::cuda_driver("SIM_LACKS_A_FUNCTION")), "it has no cuLaunchKernel"),
         (cuda(case.path("k.o")), "NVIDIA: "),
     ] {
         let ran = case.on(&machine, "./app");

@@ -71,7 +71,10 @@ fn every_command_runs() {
 #[test]
 fn the_tutorial_works_and_its_program_runs_from_an_empty_folder_on_mixed_machines() {
     let (case, customer) = (follow("docs/tutorial.md"), Case::new());
-    assert_eq!(case.listed("shipped/libparticles.so", "images", "target"), "sm_80 x86-64 x86-64-v3 x86-64-v4");
+    assert_eq!(
+        case.listed("shipped/libparticles.so", "images", "target"),
+        "sm_80 x86-64 x86-64-v2 x86-64-v3 x86-64-v4"
+    );
     case.sh(&format!("cmake --install build --prefix '{}'", customer.path("").display()));
     for file in ["simulation", "libparticles.so"] {
         let images = customer.sh(&format!("packager extract {file} -o images-{file}"));

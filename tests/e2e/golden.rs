@@ -56,5 +56,5 @@ fn golden_kernels_run() {
 
 #[test]
 fn the_c_interface_is_as_it_was_released() {
-    assert_eq!(Case::new().sh("$ROOT/tests/describe-abi $SDK | diff $ROOT/tests/golden/abi.txt - || true"), "");
+    Case::new().sh("$ROOT/tests/describe-abi $SDK >now; diff $ROOT/tests/golden/abi.txt now");
 }

@@ -24,7 +24,7 @@ fn the_release_tarball_is_complete() {
     let case = Case::new();
     case.sh("env -u CPATH -u PKG_CONFIG_PATH $ROOT/scripts/release .; mkdir sdk; tar -xf unibin-*.tar.gz -C sdk --strip-components=1");
     build_saxpy(&case, "sdk/share/doc/unibin/examples");
-    assert_eq!(case.sh("grep -rlF $ROOT sdk || true"), "");
+    assert_eq!(case.fails(&unibin_tests::Machine::bare(), "grep -rlF $ROOT sdk", &[]).stdout, "");
 }
 
 /// A copy of the checkout as a repository of its own, so that uncommitted work is tested too.

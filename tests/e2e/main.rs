@@ -1,15 +1,20 @@
 //! End-to-end tests. They run the installed tools and the programs that those build, each scenario in its own process.
 //! Every image is real; `Machine::of` gives simulated drivers, and nothing here but `hardware` uses a GPU.
 
+mod after_link;
+mod broken_drivers;
 mod build_systems;
 mod check;
 mod compile;
 mod compress;
+mod cpu_levels;
 mod device_code;
 mod devices;
 mod docs;
+mod earlier_release;
 mod examples;
 mod foreign;
+mod gate;
 mod golden;
 mod hardware;
 mod hostile;
@@ -23,6 +28,7 @@ mod openmp_run;
 mod pack;
 mod prune;
 mod runtime;
+mod variants;
 mod wrapper;
 
 use unibin_tests::{ALL_TARGETS, Case};
@@ -50,4 +56,11 @@ fn example(folder: &str, program: &str) -> Case {
 /// The arguments that compile the kernel `name` of `named.c`, which stores `value`.
 fn named(name: &str, value: u32, targets: &str) -> String {
     format!("$P/named.c -DNAME={name} -DVALUE={value} --arch {targets}")
+}
+
+/// A case with `app`, which is `examples/openmp/left-host.c` built with `flags`. It exits with 1 if it stays on the host.
+fn left_host(flags: &str) -> Case {
+    let case = Case::new();
+    case.sh(&format!("linker-wrapper clang-19 $W -fopenmp {flags} $ROOT/examples/openmp/left-host.c -o app"));
+    case
 }

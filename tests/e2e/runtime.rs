@@ -26,7 +26,7 @@ fn the_rules_for_data_hold_on_every_kind_of_device() {
         for (scene, model) in scenes.into_iter().flat_map(|scene| [(scene, "omp"), (scene, "acc")]) {
             let ran = case
                 .passes(&Machine::of(devices), &format!("UNIBIN_DEVICE_DEBUG=3 ./app {scene} --offload-model={model}"));
-            assert!(ran.events("exit").iter().all(|line| line.contains("allocations=0")), "{scene} leaks on {devices}");
+            assert!(ran.left_nothing_on(2), "{scene} leaks on {devices}: {}", ran.log);
         }
     }
     case.passes(&Machine::of("sm_80,gfx90a,gfx90a"), "./app acc_between");
@@ -216,10 +216,7 @@ fn exit_waits_for_work_in_flight() {
     let case = program("process");
     for device in ["", "sm_80", GFX90A] {
         let ran = case.passes(&Machine::of(device), "./app exit_early");
-        assert!(
-            ran.stderr.is_empty()
-                && ran.events("exit").iter().all(|line| line.contains("allocations=0") && line.contains("busy=0"))
-        );
+        assert!(ran.stderr.is_empty() && ran.left_nothing_on(2), "{ran:?}");
     }
 }
 
@@ -240,9 +237,11 @@ fn each_driver_call_fails_in_turn() {
             let launches = ran.events(&format!("{other} launch")).len();
             assert_eq!(launches, if other == "HIP" { 6 } else { 3 }, "the other vendor is untouched by {function}");
             // Memory that the driver itself refuses to free cannot be freed.
+            let has_started =
+                !["cuDriverGetVersion", "hipRuntimeGetVersion", "cuInit", "hipInit"].contains(&&*function);
             let may_leak = function.contains("Free");
             assert!(
-                may_leak || ran.events("exit").iter().all(|line| line.contains("allocations=0")),
+                may_leak || ran.left_nothing_on(if has_started { 2 } else { 1 }),
                 "call {call}, {function}: {}",
                 ran.log
             );

@@ -148,6 +148,12 @@ impl Ran {
         self
     }
 
+    /// Whether each of `drivers` simulated drivers was started, and had no memory or work left when the program ended.
+    pub fn left_nothing_on(&self, drivers: usize) -> bool {
+        let reports = self.events(" exit ");
+        reports.len() == drivers && reports.iter().all(|line| line.contains("allocations=0") && line.contains("busy=0"))
+    }
+
     /// The lines of the drivers' log that contain `word`.
     pub fn events(&self, word: &str) -> Vec<&str> {
         self.log.lines().filter(|line| line.contains(word)).collect()

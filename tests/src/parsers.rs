@@ -36,7 +36,9 @@ fn container(bytes: &[u8]) {
         let _ = (inventory.copy(&all, "".as_ref(), |_| Ok(io::sink())), inventory.examine());
         inventory.catalog.entries.iter().for_each(|entry| drop(table::demangled(&entry.name)));
     }
-    for device in machine::named(&["sm_86@11.4,gfx90a:xnack-@6.0,host".into()], None).unwrap() {
+    for device in
+        machine::named(&["sm_86@11.4,gfx90a:xnack-@6.0,host".into()], None, machine::Unlisted::LaterGeneration).unwrap()
+    {
         check::outcomes(&check::kernels(&inventories), &device.device);
     }
 }
@@ -60,7 +62,8 @@ fn elf(bytes: &[u8]) {
 }
 
 fn devices(bytes: &[u8]) {
-    let word = machine::parse(&String::from_utf8_lossy(bytes), None).map(|device| vec![device]);
+    let word = machine::parse(&String::from_utf8_lossy(bytes), None, machine::Unlisted::LaterGeneration)
+        .map(|device| vec![device]);
     machine::from_json(bytes, None).or(word).into_iter().flatten().for_each(|device| drop(device.to_string()));
 }
 

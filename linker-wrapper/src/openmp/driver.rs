@@ -1,11 +1,13 @@
 //! clang's command lines: what it is given when we stand in front of it, and what it gives its linker wrapper.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use unibin_format::{Target, x86};
-use unibin_packager::files;
+use unibin_format::{CpuLevel, Target, x86};
+use unibin_packager::{Error, build_record::BuildRecord, files};
 
 use crate::own_flags::split;
 
@@ -19,6 +21,9 @@ const PASSED_OVER: &str = "--bitcode-library --builtin-bitcode --clang-backend -
     --device-compiler --device-debug --embed-bitcode --host-triple -mllvm --offload-opt --opt-level --override-image \
     --pass-remarks --pass-remarks-analysis --pass-remarks-missed --save-temps --should-extract --wrapper-jobs \
     --wrapper-time-trace --wrapper-time-trace-granularity --wrapper-verbose";
+
+/// They start like the flags that choose instructions, and take the next word.
+const MACHINE_FLAGS_WITH_VALUE: [&str; 4] = ["-mllvm", "-mmlir", "-meabi", "-mthread-model"];
 
 /// What clang has said about device code, when we are its linker wrapper.
 #[derive(Default)]
@@ -69,25 +74,24 @@ fn is_forwarded(words: &[OsString], place: usize) -> bool {
 /// If a compiler driver's line asks for OpenMP offloading, the same line as clang needs it.
 ///
 /// GPU code is kept as bitcode, which needs no vendor's tool kit to compile, and from which PTX can be made.
-pub fn rewrite(program: &OsStr, words: &[OsString]) -> Option<Vec<OsString>> {
+/// `level_of` gives the CPU level that some flags allow.
+pub fn rewrite(
+    program: &OsStr,
+    words: &[OsString],
+    level_of: impl Fn(&[&OsString]) -> Result<CpuLevel, Error>,
+) -> Result<Option<Vec<OsString>>, Error> {
     let (triples, architectures) =
         (Vec::from_iter(values(words, "-fopenmp-targets=")), Vec::from_iter(values(words, "--offload-arch=")));
     let has_openmp = words.iter().any(|word| word == "-fopenmp" || word.as_bytes().starts_with(b"-fopenmp="));
     if !has_openmp || triples.len() + architectures.len() == 0 || is_kernel_language(program, words) {
-        return None;
+        return Ok(None);
     }
-    let triple_of = |architecture: &str| match architecture.parse() {
-        Ok(Target::Cubin(_)) => Some(NVIDIA),
-        Ok(Target::Amd(_)) => Some(AMD),
-        Ok(Target::Host(_)) => Some(x86::OPENMP_TRIPLE),
-        _ => (architecture == "host").then_some(x86::OPENMP_TRIPLE),
-    };
+    let cpu = CpuPlan::of(words, &architectures, level_of)?;
     let (mut kept, mut added) = (words.to_vec(), vec!["--start-no-unused-arguments".to_owned()]);
     let mut all: Vec<_> = triples.iter().copied().chain(architectures.iter().filter_map(|a| triple_of(a))).collect();
-    let is_cpu = |triple: &str| ![NVIDIA, AMD].iter().any(|gpu| family(gpu) == family(triple));
 
     // clang would give every architecture to every triple, so each is told its own.
-    let is_mixed = !architectures.is_empty() && (!triples.is_empty() || all.iter().any(|triple| is_cpu(triple)));
+    let is_mixed = !architectures.is_empty() && !triples.is_empty() || all.iter().any(|triple| x86::is_triple(triple));
     if is_mixed && architectures.iter().all(|architecture| triple_of(architecture).is_some()) {
         let is_replaced = |place: usize| {
             let names_targets = |flag: &&str| words[place].as_bytes().starts_with(flag.as_bytes());
@@ -97,20 +101,88 @@ pub fn rewrite(program: &OsStr, words: &[OsString]) -> Option<Vec<OsString>> {
         all.sort_by_key(|triple| family(triple));
         all.dedup_by_key(|triple| family(triple));
         added.push(format!("-fopenmp-targets={}", all.join(",")));
-        for triple in all.iter().filter(|triple| !is_cpu(triple)) {
-            for architecture in architectures.iter().filter(|a| triple_of(a).map(family) == Some(family(triple))) {
-                added.extend([format!("-Xopenmp-target={triple}"), format!("--offload-arch={architecture}")]);
+        for triple in &all {
+            let for_triple = |architecture: &dyn Display| {
+                [format!("-Xopenmp-target={triple}"), format!("--offload-arch={architecture}")]
+            };
+            if x86::is_triple(triple) {
+                for level in &cpu.levels {
+                    added.extend(
+                        for_triple(level).into_iter().chain([format!("-Xarch_{level}"), format!("-march={level}")]),
+                    );
+                }
+            } else {
+                let own = architectures.iter().filter(|a| triple_of(a).map(family) == Some(family(triple)));
+                added.extend(own.flat_map(|architecture| for_triple(architecture)));
             }
         }
     }
-    if all.is_empty() || !all.iter().all(|triple| is_cpu(triple)) {
+    if all.is_empty() || all.iter().any(|triple| [NVIDIA, AMD].iter().any(|gpu| family(gpu) == family(triple))) {
         // LLVM's device library needs PTX 6.3.
         added.extend(["-foffload-lto", "-nogpulib", "--cuda-feature=+ptx63"].map(String::from));
     }
+    added.extend(["-Xclang".into(), "-record-command-line".into(), "-Xclang".into(), recorded_line(cpu.record, words)]);
     added.push("--end-no-unused-arguments".into());
     let end = kept.iter().position(|word| word == "--").unwrap_or(kept.len());
     kept.splice(end..end, added.into_iter().map(OsString::from));
-    Some(kept)
+    Ok(Some(kept))
+}
+
+fn triple_of(architecture: &str) -> Option<&'static str> {
+    match architecture.parse() {
+        Ok(Target::Cubin(_)) => Some(NVIDIA),
+        Ok(Target::Amd(_)) => Some(AMD),
+        Ok(Target::Host(_)) => Some(x86::OPENMP_TRIPLE),
+        _ => ["host", "cpu"].contains(&architecture).then_some(x86::OPENMP_TRIPLE),
+    }
+}
+
+/// What a line asks for the CPU.
+struct CpuPlan {
+    /// The levels to compile regions for, if the CPU is a target.
+    levels: BTreeSet<CpuLevel>,
+    record: BuildRecord,
+}
+
+impl CpuPlan {
+    fn of(
+        words: &[OsString],
+        architectures: &[&str],
+        level_of: impl Fn(&[&OsString]) -> Result<CpuLevel, Error>,
+    ) -> Result<Self, Error> {
+        let (is_in_place, has_own_memory) = (architectures.contains(&"cpu"), architectures.contains(&"host"));
+        if is_in_place && has_own_memory {
+            return Err(Error::input("--offload-arch names both `cpu` and `host`").help(
+                "name `cpu` to ship a program, or `host` to test it with a CPU device that has memory of its own",
+            ));
+        }
+        let own = (0..words.len()).filter(|&place| !is_forwarded(words, place)).map(|place| &words[place]);
+        let mut flags: Vec<_> = own
+            .filter(|word| {
+                word.as_bytes().starts_with(b"-m") && !MACHINE_FLAGS_WITH_VALUE.iter().any(|flag| word == flag)
+            })
+            .collect();
+        let host_level = level_of(&flags)?;
+        let mut levels = BTreeSet::from_iter(architectures.iter().filter_map(|word| word.parse().ok()));
+        levels.extend(CpuLevel::ALL.into_iter().filter(|_| is_in_place));
+        if !levels.is_empty() {
+            // Each level's own -march replaces the line's, but a flag such as -mavx2 holds for them all.
+            flags.retain(|flag| !flag.as_bytes().starts_with(b"-march="));
+            let least = level_of(&flags)?;
+            levels = levels.into_iter().map(|level| level.max(least)).collect();
+        }
+        if has_own_memory || levels.is_empty() {
+            levels.insert(host_level);
+        }
+        Ok(Self { levels, record: BuildRecord { host_level, is_in_place } })
+    }
+}
+
+/// Our record, followed by the command line if the user wants that in the same place.
+fn recorded_line(record: BuildRecord, words: &[OsString]) -> String {
+    let is_wanted = words.iter().any(|word| word == "-frecord-command-line" || word == "-frecord-gcc-switches");
+    let line = words.iter().filter(|_| is_wanted).map(|word| format!(" {}", word.display()));
+    [record.to_string()].into_iter().chain(line).collect()
 }
 
 /// The first part of a triple, which is all that its spellings have in common.
@@ -137,21 +209,39 @@ fn only_the_stock_wrappers_own_flags_are_taken() {
     assert_eq!(words, ["a.o", "--compress-sections=s=zstd", "--compress-debug-sections"]);
 }
 
+#[cfg(test)]
+fn rewritten(line: &str) -> Option<String> {
+    let level_of = |flags: &[&OsString]| {
+        let has = |name: &str| flags.iter().any(|flag| *flag == name);
+        Ok(CpuLevel::ALL[if has("-march=native") { 3 } else { 2 * usize::from(has("-mavx2")) }])
+    };
+    let words = rewrite("clang".as_ref(), &Vec::from_iter(line.split(' ').map(OsString::from)), level_of).unwrap()?;
+    Some(words.join(" ".as_ref()).into_string().unwrap().replace("-no-unused-arguments", ""))
+}
+
 #[test]
 fn each_triple_gets_its_own_architectures() {
-    let rewritten = |line: &str| {
-        let words = rewrite("clang".as_ref(), &line.split(' ').map(OsString::from).collect::<Vec<_>>())?;
-        Some(words.join(" ".as_ref()).into_string().unwrap().replace("-no-unused-arguments", ""))
-    };
     assert_eq!(rewritten("-fopenmp a.c"), None);
     assert_eq!(rewritten("-fopenmp --offload-arch=gfx906 -x hip a.c"), None);
     assert_eq!(
-        rewritten("-fopenmp -fopenmp-targets=x86_64").unwrap(),
-        "-fopenmp -fopenmp-targets=x86_64 --start --end"
-    );
-    assert_eq!(
         rewritten("-fopenmp --offload-arch=sm_70,host -fopenmp-targets=x86_64").unwrap(),
         "-fopenmp --start -fopenmp-targets=nvptx64-nvidia-cuda,x86_64 -Xopenmp-target=nvptx64-nvidia-cuda \
-         --offload-arch=sm_70 -foffload-lto -nogpulib --cuda-feature=+ptx63 --end"
+         --offload-arch=sm_70 -Xopenmp-target=x86_64 --offload-arch=x86-64 -Xarch_x86-64 -march=x86-64 \
+         -foffload-lto -nogpulib --cuda-feature=+ptx63 -Xclang -record-command-line -Xclang unibin -march=x86-64 --end"
     );
+}
+
+#[test]
+fn the_cpus_levels_follow_from_the_flags() {
+    for (flags, expected) in [
+        ("-fopenmp-targets=x86_64", "x86-64"),
+        ("--offload-arch=host -march=native", "x86-64-v4"),
+        ("--offload-arch=host,x86-64-v3", "x86-64 x86-64-v3"),
+        ("--offload-arch=cpu -march=native", "x86-64 x86-64-v2 x86-64-v3 x86-64-v4"),
+        ("--offload-arch=cpu -mavx2", "x86-64-v3 x86-64-v4"),
+    ] {
+        let line = rewritten(&format!("-fopenmp {flags}")).unwrap();
+        let levels = Vec::from_iter(line.split(' ').filter_map(|word| word.strip_prefix("-Xarch_")));
+        assert_eq!(levels.join(" "), expected, "{flags}");
+    }
 }

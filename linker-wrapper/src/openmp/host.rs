@@ -30,8 +30,8 @@ pub fn is_needed_by(file: &object::File<'_>) -> bool {
         && undefined().all(|name| name != STOCK_REGISTRATION)
 }
 
-/// The files that the linker read, other than our own, in its order. It wrote an empty rule for each.
-pub fn inputs(dependencies: &Path, scratch: &Scratch) -> Result<Vec<PathBuf>, Error> {
+/// The files that the linker read, in its order. It wrote an empty rule for each. Of ours, only `copies` count.
+pub fn inputs(dependencies: &Path, copies: &[(PathBuf, PathBuf)], scratch: &Scratch) -> Result<Vec<PathBuf>, Error> {
     let (text, mut seen) = (files::map(dependencies)?, BTreeSet::new());
     let paths = text.split(|&byte| byte == b'\n').filter_map(|line| {
         // lld escapes spaces, and the other linkers do not.
@@ -39,7 +39,11 @@ pub fn inputs(dependencies: &Path, scratch: &Scratch) -> Result<Vec<PathBuf>, Er
         let unescaped = || depfile::parse(&[b"_: ", plain.as_os_str().as_bytes()].concat()).pop();
         let path = if plain.is_file() { plain } else { unescaped()? };
         let is_new = seen.insert(path.canonicalize().ok()?);
-        (is_new && !path.iter().any(|part| part == scratch.name())).then_some(path)
+        match path.iter().any(|part| part == scratch.name()) {
+            _ if !is_new => None,
+            true => copies.iter().map(|(_, copy)| copy.clone()).find(|copy| files::same_file(copy, &path)),
+            false => Some(path),
+        }
     });
     Ok(paths.collect())
 }

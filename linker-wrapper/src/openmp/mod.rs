@@ -6,9 +6,11 @@
 
 pub mod driver;
 mod host;
+pub mod level;
 mod linking;
 mod objects;
 mod select;
+mod twins;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -30,8 +32,8 @@ pub fn linker_flags(line: &Line) -> Vec<OsString> {
         ["alloc", "free"].map(|verb| ["device", "host", "shared"].map(|kind| format!("llvm_omp_target_{verb}_{kind}")));
     let for_libomp = allocators.as_flattened().iter().map(String::as_str).chain(["__tgt_get_num_devices"]);
     let mut flags: Vec<_> = for_libomp.map(|name| format!("--export-dynamic-symbol={name}")).collect();
-    // Only lld collects a section that nothing but its bounds refer to.
-    if line.uses_lld() {
+    // The table of regions is a section that nothing but its bounds refer to, and lld collects those unasked.
+    if line.uses_lld() || line.collects_bounded_sections() {
         flags.extend(["-z", "nostart-stop-gc"].map(String::from));
     }
     flags.into_iter().map(OsString::from).collect()
@@ -44,23 +46,37 @@ fn own_clang(line: &Line) -> Result<PathBuf, Error> {
     which::which(&line.program).ok().into_iter().chain(parent).find(is_clang).map_or_else(tools::find_clang, Ok)
 }
 
-/// Links the device code that belongs to the program `draft`, whose linker wrote `dependencies`.
-///
-/// Gives the packed object, unless there is no such code, and what to warn of.
+/// What comes of trying to link the device code.
+pub enum Images {
+    /// The packed object, unless there is no such code, and what to warn of.
+    Linked(Option<PathBuf>, Vec<String>),
+    /// The host must first be linked again, with a changed copy in the place of each of these inputs.
+    NeedCopies(Vec<(PathBuf, PathBuf)>),
+}
+
+/// Links the device code that belongs to the program `draft`, whose linker wrote `dependencies` and was given `copies`.
 pub fn link_images(
     line: &Line,
     draft: &Path,
     dependencies: &Path,
+    copies: &[(PathBuf, PathBuf)],
     scratch: &Scratch,
-) -> Result<(Option<PathBuf>, Vec<String>), Error> {
+) -> Result<Images, Error> {
     let mut tools = Tools::of(own_clang(line)?);
-    let inputs = host::inputs(dependencies, scratch)?;
-    let containers = objects::open(&inputs)?;
+    let inputs = host::inputs(dependencies, copies, scratch)?;
+    let containers = objects::open(&inputs, copies)?;
     let objects = objects::read(&containers, &tools, scratch)?;
     let wanted = host::declared_names(draft).map_err(|error| error.within(line.output().display()))?;
+    if copies.is_empty() {
+        let copies = twins::rename(&twins::find(&objects, &wanted), &inputs, &containers, &tools, scratch)?;
+        if !copies.is_empty() {
+            return Ok(Images::NeedCopies(copies));
+        }
+    }
+    twins::refuse(&objects, &wanted)?;
     let (plans, mut warnings) = select::plan(&objects, &wanted, &tools)?;
     if plans.is_empty() {
-        return Ok((None, warnings));
+        return Ok(Images::Linked(None, warnings));
     }
     tools.find_assemblers(plans.iter().map(|plan| &plan.target), line.offload.cuda_path.as_deref())?;
 
@@ -74,5 +90,5 @@ pub fn link_images(
     }
     let object = scratch.join("regions.o");
     pack::pack(&images, &object, None)?;
-    Ok((Some(object), warnings))
+    Ok(Images::Linked(Some(object), warnings))
 }

@@ -4,19 +4,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use memchr::memmem;
-use object::{Object as _, ObjectKind, ObjectSection};
+use object::{Object as _, ObjectKind, ObjectSection, ObjectSymbol};
 use rayon::prelude::*;
 use unibin_format::openmp::Layout;
 use unibin_format::{CpuLevel, Target, x86};
 use unibin_packager::Error;
+use unibin_packager::build_record::BuildRecord;
 use unibin_packager::container::Container;
 use unibin_packager::files::{self, Scratch};
 use unibin_packager::foreign::llvm::{self, BITCODE, Record};
 use unibin_packager::tools::{self, Tools};
 
 use super::driver::{AMD, NVIDIA, family};
+use super::level;
 
 /// What one source file has for the devices.
+#[derive(Default)]
 pub struct Object {
     /// `a.o`, or `libk.a(a.o)`.
     pub origin: String,
@@ -24,7 +27,13 @@ pub struct Object {
     pub is_member: bool,
     /// Whether it has regions or `declare target` globals, which every image must then have.
     pub declares: bool,
+    /// The symbols of its regions.
+    pub regions: Vec<String>,
+    /// Whether its code for the CPU is meant to work in the host's memory.
+    pub is_in_place: bool,
     pub units: Vec<Unit>,
+    /// Its file's place among the link's inputs, and its own place among that file's parts.
+    pub place: (usize, usize),
 }
 
 /// Device code for one target, not yet linked.
@@ -35,27 +44,33 @@ pub struct Unit {
     pub path: PathBuf,
 }
 
-pub fn open(inputs: &[PathBuf]) -> Result<Vec<Container>, Error> {
-    inputs.iter().map(|path| Container::open(path, &path.display().to_string())).collect()
+/// One of the `copies` is called by its original's name.
+pub fn open(inputs: &[PathBuf], copies: &[(PathBuf, PathBuf)]) -> Result<Vec<Container>, Error> {
+    let open = |path: &PathBuf| {
+        let original = copies.iter().find(|(_, copy)| copy == path).map_or(path, |(original, _)| original);
+        Container::open(path, &original.display().to_string())
+    };
+    inputs.iter().map(open).collect()
 }
 
 /// The objects that have device code, in the order of the link.
 pub fn read(containers: &[Container], tools: &Tools, scratch: &Scratch) -> Result<Vec<Object>, Error> {
-    let parts: Vec<_> = containers
-        .iter()
-        .flat_map(|container| container.parts().map(|(origin, bytes)| (origin, bytes, container.bytes().is_none())))
-        .collect();
-    let read = |(index, &(origin, bytes, is_member)): (usize, &(&str, &[u8], bool))| {
-        let folder = scratch.join(format!("object{index}"));
+    let parts = containers.iter().enumerate().flat_map(|(file, container)| {
+        container.parts().enumerate().map(move |(part, (origin, bytes))| ((file, part), origin, bytes))
+    });
+    let parts: Vec<_> = parts.collect();
+    let read = |index: usize| {
+        let (place, origin, bytes) = parts[index];
+        let (folder, is_member) = (scratch.join(format!("object{index}")), containers[place.0].bytes().is_none());
         let found = match bytes.starts_with(BITCODE) {
             true => compiled(bytes, tools, &folder, scratch)
-                .and_then(|object| object.map_or(Ok(None), |o| units(&o, &folder))),
-            false => units(bytes, &folder),
+                .and_then(|object| object.map_or(Ok(None), |object| examine(&object, &folder, tools))),
+            false => examine(bytes, &folder, tools),
         };
         let found = found.map_err(|error| error.within(origin))?;
-        Ok(found.map(|(declares, units)| Object { origin: origin.to_owned(), is_member, declares, units }))
+        Ok(found.map(|object| Object { origin: origin.to_owned(), is_member, place, ..object }))
     };
-    let objects: Vec<Result<_, Error>> = parts.par_iter().enumerate().map(read).collect();
+    let objects: Vec<Result<_, Error>> = (0..parts.len()).into_par_iter().map(read).collect();
     objects.into_iter().filter_map(Result::transpose).collect()
 }
 
@@ -72,15 +87,15 @@ fn compiled(bitcode: &[u8], tools: &Tools, folder: &Path, scratch: &Scratch) -> 
     files::map(&object).map(Some)
 }
 
-/// If `bytes` are an object with device code: whether it declares anything, and that code, written into `folder`.
-fn units(bytes: &[u8], folder: &Path) -> Result<Option<(bool, Vec<Unit>)>, Error> {
+/// If `bytes` are an object with device code, what they tell of it. That code is written into `folder`.
+fn examine(bytes: &[u8], folder: &Path, tools: &Tools) -> Result<Option<Object>, Error> {
     let Some(file) = object::File::parse(bytes).ok().filter(|file| file.kind() == ObjectKind::Relocatable) else {
         return Ok(None);
     };
-    let mut units = Vec::new();
+    let (mut units, built) = (Vec::new(), BuildRecord::all(&file));
     for section in file.sections().filter(|section| section.name() == Ok(llvm::SECTION)) {
         for record in llvm::records(section.data()?)? {
-            let (target, is_bitcode) = (target_of(&record)?, record.bytes.starts_with(BITCODE));
+            let (mut target, is_bitcode) = (target_of(&record)?, record.bytes.starts_with(BITCODE));
             let extension = match target {
                 _ if is_bitcode => "bc",
                 Target::Cubin(_) => "cubin",
@@ -88,11 +103,24 @@ fn units(bytes: &[u8], folder: &Path) -> Result<Option<(bool, Vec<Unit>)>, Error
             };
             let path = folder.join(format!("{}.{extension}", units.len()));
             files::create(&path, |file| file.write_all(record.bytes))?;
+            // Without the wrapper in front of it, clang takes -march for the CPU device too, and does not say so.
+            if let Target::Host(level) = &mut target
+                && (built.is_empty() || record.architecture != level.to_string())
+            {
+                *level =
+                    (*level).max(if is_bitcode { level::of_bitcode(&path, tools) } else { level::of_object(&path) }?);
+            }
             units.push(Unit { target, is_bitcode, path });
         }
     }
     let declares = Layout::ALL.iter().any(|layout| file.section_by_name(layout.section()).is_some());
-    Ok((!units.is_empty()).then_some((declares, units)))
+    if units.is_empty() {
+        return Ok(None);
+    }
+    let identities = file.symbols().filter_map(|symbol| symbol.name().ok()?.strip_suffix(".region_id"));
+    let regions = identities.map(|name| name.trim_start_matches('.').to_owned()).collect();
+    let is_in_place = !built.is_empty() && built.iter().all(|record| record.is_in_place);
+    Ok(Some(Object { declares, regions, is_in_place, units, ..Object::default() }))
 }
 
 fn target_of(record: &Record<'_>) -> Result<Target, Error> {
@@ -106,8 +134,8 @@ fn target_of(record: &Record<'_>) -> Result<Target, Error> {
     match architecture.parse() {
         Ok(target @ Target::Cubin(_)) if family(triple) == family(NVIDIA) => Ok(target),
         Ok(target @ Target::Amd(_)) if family(triple) == family(AMD) => Ok(target),
-        _ if x86::is_triple(triple) => Ok(Target::Host(CpuLevel::BASELINE)),
+        _ if x86::is_triple(triple) => Ok(Target::Host(architecture.parse().unwrap_or(CpuLevel::BASELINE))),
         _ => Err(Error::input(format!("it has device code for `{triple} {architecture}`, which is not supported"))
-            .help("name NVIDIA or AMD architectures in --offload-arch, or the CPU as `host`")),
+            .help("name NVIDIA or AMD architectures in --offload-arch, or the CPU as `cpu`")),
     }
 }

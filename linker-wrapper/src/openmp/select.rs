@@ -22,6 +22,8 @@ pub struct Plan<'a> {
     pub units: Vec<(&'a str, &'a Unit)>,
     /// Whether its PTX is packed too.
     pub adds_ptx: bool,
+    /// For the CPU, whether it works in the host's memory.
+    pub is_in_place: bool,
 }
 
 #[derive(Default)]
@@ -37,6 +39,7 @@ fn suits(unit: &Unit, target: &Target) -> bool {
             *built == Sm::plain(built.number)
         }
         (Target::Amd(built), Target::Amd(gfx)) if *built == gfx.without_features() => true,
+        (Target::Host(built), Target::Host(level)) => built <= level,
         (built, _) => built == target,
     }
 }
@@ -61,6 +64,15 @@ pub fn plan<'a>(
     let all: Vec<_> = all.into_iter().map(|index| &objects[index]).collect();
 
     let (mut plans, mut warnings) = (Vec::<Plan<'_>>::new(), Vec::new());
+    let for_cpu = all.iter().filter(|object| object.units.iter().any(|unit| matches!(unit.target, Target::Host(_))));
+    let (in_place, apart): (Vec<&&Object>, Vec<_>) = for_cpu.partition(|object| object.is_in_place);
+    if let ([shipped, ..], [tested, ..]) = (&in_place[..], &apart[..]) {
+        warnings.push(format!(
+            "regions on the CPU will copy their data, since {} is not built for `cpu` as {} is\n\
+             help: give every file the same --offload-arch",
+            tested.origin, shipped.origin
+        ));
+    }
     for (target, taken) in choices {
         if !all.iter().flat_map(|object| &object.units).any(|unit| unit.target == *target) {
             continue;
@@ -79,7 +91,7 @@ pub fn plan<'a>(
         let adds_ptx = matches!(target, Target::Cubin(_))
             && units.iter().all(|(_, unit)| unit.is_bitcode)
             && !plans.iter().any(|plan| plan.adds_ptx);
-        plans.push(Plan { target: target.clone(), units, adds_ptx });
+        plans.push(Plan { target: target.clone(), units, adds_ptx, is_in_place: apart.is_empty() });
     }
     if plans.is_empty() && !all.is_empty() {
         let has =

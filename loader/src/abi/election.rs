@@ -5,25 +5,28 @@
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use unibin_format::embed::{self, Note};
+use unibin_format::embed::{self, Memory, Note};
 
 use super::functions::{OWN_TABLE, Table};
-use crate::linked;
+use crate::linked::{self, LinkedFile};
 
 std::arch::global_asm!(
-    ".pushsection .bss.unibin_loader, \"aw\", %nobits",
+    ".pushsection .data.unibin_loader, \"aw\", %progbits",
     ".balign 8",
+    ".quad {signature}",
     ".globl __unibin_loader_slot",
     ".hidden __unibin_loader_slot",
     "__unibin_loader_slot: .zero 8",
     ".popsection",
     ".pushsection .note.unibin_loader, \"a\", %note",
     ".balign 4",
-    ".long {owner_size}, 8, {kind}",
+    ".long {owner_size}, 16, {kind}",
     ".quad {owner}",
     ".quad __unibin_loader_slot - .",
+    ".quad {signature}",
     ".popsection",
     owner_size = const embed::NOTE_OWNER_SIZE,
+    signature = const u64::from_ne_bytes(embed::SLOT_SIGNATURE),
     kind = const embed::NOTE_LOADER,
     owner = const u64::from_ne_bytes(*embed::NOTE_OWNER),
 );
@@ -50,14 +53,7 @@ fn elect() -> *const Table {
             if file.span().contains(&(own as u64)) {
                 own_file = Some(file.path().to_owned());
             }
-            let filled = file.notes().into_iter().find_map(|note| match note {
-                Note::Loader { slot } if slot % 8 == 0 && file.holds(slot, 8, libc::PF_W) => {
-                    // SAFETY: the word is aligned and loaded, and every copy of the loader treats it as an atomic.
-                    let table = unsafe { AtomicPtr::from_ptr(slot as *mut *mut Table) }.load(Ordering::Acquire);
-                    (!table.is_null()).then_some(table)
-                }
-                _ => None,
-            });
+            let filled = file.notes().into_iter().find_map(|note| table_in_slot(file, note));
             elected = filled.unwrap_or(elected);
             filled.is_none()
         });
@@ -69,4 +65,24 @@ fn elect() -> *const Table {
         unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) };
     }
     elected
+}
+
+/// The table that the slot of a loader in `file` holds.
+fn table_in_slot(file: &LinkedFile<'_>, note: Note) -> Option<*mut Table> {
+    let Note::Loader { slot, .. } = note else { return None };
+    if slot % 8 != 0 || !file.holds(slot, 8, libc::PF_W) {
+        return None;
+    }
+    // SAFETY: the word is aligned and loaded, and every copy of the loader treats it as an atomic.
+    let table = unsafe { AtomicPtr::from_ptr(slot as *mut *mut Table) }.load(Ordering::Acquire);
+    (!table.is_null() && (note.is_confirmed_by(file) || is_own_table(file, table as u64))).then_some(table)
+}
+
+/// Whether `file` has a function table at `address`: a size, then pointers to its own code.
+///
+/// The note of a loader of release 0.1 has no signature, so it leads to any variable at all once patchelf has moved it.
+fn is_own_table(file: &LinkedFile<'_>, address: u64) -> bool {
+    let field = |offset: u64| file.word(address.wrapping_add(offset)).map(u64::from_ne_bytes);
+    let is_code = |offset| field(offset).is_some_and(|function| file.holds(function, 1, libc::PF_X));
+    field(0).is_some_and(|size| (256..4096).contains(&size) && (8..size).step_by(8).all(is_code))
 }

@@ -4,6 +4,7 @@
 //! toolkit's stub to the driver, and returns results as an enum.
 
 use std::ffi::{c_char, c_int, c_uint};
+use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -12,6 +13,7 @@ use cudarc::driver::sys::{
 };
 use unibin_format::{DriverVersion, Platform, Sm, matching};
 
+use super::discovery::{Discovered, Missing};
 use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
@@ -51,18 +53,27 @@ struct Device {
     context: OnceLock<usize>,
 }
 
-pub fn discover() -> Result<Vec<Result<Found>>> {
+/// The device file proves nothing by itself, since NVIDIA's library makes it even where there is no GPU.
+fn kernel_offers_gpu() -> bool {
+    ["/proc/driver/nvidia/gpus", "/dev/nvidiactl"].iter().all(|path| Path::new(path).exists())
+}
+
+pub fn discover() -> Discovered {
     // Never `libcuda.so`, which is often a toolkit's stub.
-    let path = environment::trusted_path("UNIBIN_CUDA_LIBRARY").unwrap_or_else(|| "libcuda.so.1".into());
+    let named = environment::trusted_path("UNIBIN_CUDA_LIBRARY");
+    let missing = if named.is_none() && kernel_offers_gpu() { Missing::Setup } else { Missing::Gpu };
+    let path = named.unwrap_or_else(|| "libcuda.so.1".into());
     static CUDA: OnceLock<Cuda> = OnceLock::new();
-    let cuda = Cuda::resolve(&Library::open(&path)?).map(|cuda| CUDA.get_or_init(|| cuda))?;
+    let cuda = Cuda::resolve(&Library::open(&path).map_err(missing)?).map(|cuda| CUDA.get_or_init(|| cuda))?;
     let (mut version, mut count) = (0, 0);
-    // SAFETY: it writes one integer, and may be called before `cuInit`.
-    unsafe { call!(cuda, cuda.own.version, &mut version) }?;
+    // SAFETY: `cuInit` takes flags that must be zero. The others write one integer.
+    unsafe {
+        cuda.check_start(Platform::Cuda, cuda.own.version.name, (cuda.own.version.call)(&mut version))?;
+        cuda.check_start(Platform::Cuda, cuda.own.init.name, (cuda.own.init.call)(0))?;
+        cuda.check_start(Platform::Cuda, cuda.own.count.name, (cuda.own.count.call)(&mut count))?;
+    }
     let version = DriverVersion { major: version as u32 / 1000, minor: version as u32 % 1000 / 10 };
     gpu::check_version(Platform::Cuda, version)?;
-    // SAFETY: the first takes flags that must be zero; the second writes one integer.
-    unsafe { call!(cuda, cuda.own.init, 0).and_then(|()| call!(cuda, cuda.own.count, &mut count)) }?;
     Ok((0..count).map(|ordinal| cuda.describe(ordinal, version)).collect())
 }
 

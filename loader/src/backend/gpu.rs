@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use smallvec::SmallVec;
 use unibin_format::{DriverVersion, Image, Platform, Target};
 
+use super::discovery::Missing;
 use super::{Address, Backend, Details, Direction, Function, Launch, Limit, LoadedImage, Stream, Transfer};
 use crate::error::{Error, Result, error};
 use crate::{fork, log::log, sync::lock};
@@ -141,6 +142,12 @@ pub trait Vendor: Sync + 'static {
 
     fn check(&self, function: &str, code: c_int) -> Result {
         if code == 0 { Ok(()) } else { Err(self.failure(function, code)) }
+    }
+
+    /// As `check`, for the calls that start the driver.
+    fn check_start(&self, platform: Platform, function: &str, code: c_int) -> Result<(), Missing> {
+        let kind = if platform.means_no_gpu(code) { Missing::Gpu } else { Missing::WorkingDriver };
+        self.check(function, code).map_err(kind)
     }
 
     #[cold]

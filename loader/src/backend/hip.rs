@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use unibin_format::{DriverVersion, Gfx, Platform, matching};
 
+use super::discovery::{Discovered, Missing};
 use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
 use super::{Details, DeviceType, Found, Launch, Properties};
 use crate::environment;
@@ -52,29 +53,33 @@ struct Hip {
     layout: PropertyLayout,
 }
 
-pub fn discover() -> Result<Vec<Result<Found>>> {
-    let library = environment::trusted_path("UNIBIN_HIP_LIBRARY").map_or_else(search, |path| Library::open(&path))?;
+pub fn discover() -> Discovered {
+    let named = environment::trusted_path("UNIBIN_HIP_LIBRARY");
+    let library = named.map_or_else(search, |path| Library::open(&path).map_err(Missing::Gpu))?;
     static HIP: OnceLock<Hip> = OnceLock::new();
     let hip = Hip::resolve(&library).map(|hip| HIP.get_or_init(|| hip))?;
     let (mut version, mut count) = (0, 0);
     // SAFETY: the first takes flags that must be zero; the others write one integer.
     unsafe {
-        call!(hip, hip.own.init, 0)?;
+        hip.check_start(Platform::Rocm, hip.own.init.name, (hip.own.init.call)(0))?;
         call!(hip, hip.own.version, &mut version)?;
-        call!(hip, hip.own.count, &mut count)?;
+        hip.check_start(Platform::Rocm, hip.own.count.name, (hip.own.count.call)(&mut count))?;
     }
     let version = DriverVersion { major: version as u32 / 10_000_000, minor: version as u32 / 100_000 % 100 };
     gpu::check_version(Platform::Rocm, version)?;
-    Ok((0..count).map(|ordinal| hip.describe(ordinal, format!("HIP {version}"))).collect())
+    Ok((0..count).map(|ordinal| hip.describe(ordinal, version)).collect())
 }
 
 /// Opening HIP takes tens of milliseconds, so it is not tried where the kernel has no AMD driver.
-fn search() -> Result<Library> {
+fn search() -> Result<Library, Missing> {
     // WSL has /dev/dxg in place of /dev/kfd.
-    if !Path::new("/dev/dxg").exists() {
+    let is_wsl = Path::new("/dev/dxg").exists();
+    if !is_wsl {
         std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::PermissionDenied => error!(Driver, "/dev/kfd: {cause}; join the `render` group"),
-            _ => error!(Driver, "/dev/kfd: {cause}"),
+            std::io::ErrorKind::PermissionDenied => {
+                Missing::Setup(error!(Driver, "/dev/kfd: {cause}; join the `render` group"))
+            }
+            _ => Missing::Gpu(error!(Driver, "/dev/kfd: {cause}")),
         })?;
     }
     // One that the program has loaded, since its streams belong to that; then the user's choice; then the newest.
@@ -84,7 +89,8 @@ fn search() -> Result<Library> {
     let usual = NAMES.into_iter().flat_map(|name| [name.into(), Path::new("/opt/rocm/lib").join(name)]);
     let loaded = NAMES.into_iter().filter(|name| Library::is_loaded(name)).map(PathBuf::from);
     let found = loaded.chain(chosen).chain(usual).find_map(|path| Library::open(&path).ok());
-    found.ok_or_else(|| error!(Driver, "libamdhip64.so could not be loaded; install ROCm, or set ROCM_PATH"))
+    let missing = if is_wsl { Missing::Gpu } else { Missing::Setup };
+    found.ok_or_else(|| missing(error!(Driver, "libamdhip64.so could not be loaded; install ROCm, or set ROCM_PATH")))
 }
 
 impl Hip {
@@ -130,7 +136,7 @@ impl Hip {
         }
     }
 
-    fn describe(&'static self, ordinal: c_int, driver: String) -> Result<Found> {
+    fn describe(&'static self, ordinal: c_int, driver: DriverVersion) -> Result<Found> {
         let (mut buffer, mut cores, mut memory): (PropertyBuffer, _, _) = ([0; _], 0, 0);
         // SAFETY: the buffer is larger than the struct, and the other calls write one integer.
         unsafe {
@@ -144,9 +150,8 @@ impl Hip {
         let properties = Properties {
             kind: DeviceType::Amd,
             name: Some(gpu::text(bytes)).filter(|name| !name.is_empty()).unwrap_or_else(|| "AMD GPU".into()),
-            // Distributions patch HIP, so its version does not tell which images it loads.
-            architecture: matching::Device::Amd { gfx, driver: None },
-            driver,
+            architecture: matching::Device::Amd { gfx, driver: Some(driver) },
+            driver: format!("HIP {driver}"),
             cores: cores as u32,
             memory: memory as u64,
         };

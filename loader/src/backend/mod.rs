@@ -1,6 +1,7 @@
 //! What differs between kinds of device. Nothing above this module names a vendor.
 
 mod cuda;
+mod discovery;
 mod gpu;
 mod hip;
 mod host;
@@ -10,6 +11,7 @@ use std::ffi::{CStr, c_void};
 use unibin_format::{Convention, Image, Parameter, matching};
 
 use crate::error::{Result, error};
+pub use discovery::{Discovery, Fault, discover_gpus};
 pub use host::{NewMemory, cpu, hardware_threads};
 
 /// What every allocation is aligned to, as CUDA's and HIP's are.
@@ -21,7 +23,7 @@ pub const ALIGNMENT: usize = 256;
 pub enum DeviceType {
     /// The CPU, working in the program's own memory.
     Host = 1,
-    /// The CPU, with memory and globals of its own: one of those that `UNIBIN_HOST_DEVICES` adds.
+    /// The CPU, running an image of target regions, or as one of the devices that `UNIBIN_HOST_DEVICES` adds.
     Cpu,
     /// An NVIDIA GPU.
     Nvidia,
@@ -95,31 +97,6 @@ pub struct Details {
 pub enum Limit {
     Stack = 0,
     Heap = 2,
-}
-
-/// Every GPU that works, and a line for each vendor or device that says what was found or why not.
-pub fn discover_gpus() -> (Vec<Found>, Vec<String>) {
-    let (mut gpus, mut report) = (Vec::new(), Vec::new());
-    for (vendor, discovered) in [("NVIDIA", cuda::discover()), ("AMD", hip::discover())] {
-        match discovered {
-            Err(reason) => report.push(format!("{vendor}: {reason}")),
-            Ok(devices) => {
-                let version = devices
-                    .iter()
-                    .flatten()
-                    .next()
-                    .map_or(String::new(), |found| format!(" for {}", found.properties.driver));
-                report.push(format!("{vendor}: the driver{version} lists {} device(s)", devices.len()));
-                for (ordinal, device) in devices.into_iter().enumerate() {
-                    match device {
-                        Ok(found) => gpus.push(found),
-                        Err(reason) => report.push(format!("{vendor}: its device {ordinal} is left out: {reason}")),
-                    }
-                }
-            }
-        }
-    }
-    (gpus, report)
 }
 
 /// An address in a device's memory.

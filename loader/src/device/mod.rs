@@ -11,6 +11,7 @@ pub mod tasks;
 
 use std::ffi::CString;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use unibin_format::Image;
@@ -37,6 +38,8 @@ pub struct Device {
     backend: Box<dyn Backend>,
     /// The host has none: everything is present there.
     table: Option<Mutex<table::Table<data::Memory>>>,
+    /// What the table says too, to be read without its lock.
+    is_in_place: AtomicBool,
 }
 
 impl Device {
@@ -44,11 +47,21 @@ impl Device {
         let texts = [&properties.name, &properties.architecture.to_string(), &properties.driver];
         let texts = texts.map(|text| CString::new(text.as_str()).unwrap_or_default());
         let table = (properties.kind != DeviceType::Host).then(Mutex::default);
-        Self { index, number: OnceLock::new(), properties, texts, backend, table }
+        Self { index, number: OnceLock::new(), properties, texts, backend, table, is_in_place: AtomicBool::new(false) }
     }
 
     pub fn kind(&self) -> DeviceType {
         self.properties.kind
+    }
+
+    /// Makes a CPU device use the host's data where it lies. Only its images' globals are then copies.
+    pub fn work_in_place(&self) {
+        self.table().into_iter().for_each(|mut table| table.is_in_place = true);
+        self.is_in_place.store(true, Relaxed);
+    }
+
+    pub fn works_in_place(&self) -> bool {
+        self.is_in_place.load(Relaxed)
     }
 
     pub fn details(&self) -> Details {

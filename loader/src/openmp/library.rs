@@ -5,16 +5,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use unibin_format::openmp::{Declaration, Declared, Layout};
 
 use super::image::{Image, Symbol};
 use crate::device::Device;
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::runtime::{self, NEEDS_SHARED_MEMORY, Runtime};
-use crate::sync::lock;
+use crate::{linked, program, sync::lock};
 
 /// `struct unibin_llvm_tables`: the start and the end of a file's table in each layout. It lies in that file.
 #[repr(C)]
@@ -23,6 +24,10 @@ pub struct Tables([[usize; 2]; 2]);
 pub struct Library {
     /// The address of its [`Tables`].
     address: usize,
+    /// From its file's first loaded byte to its last.
+    span: Range<u64>,
+    /// Whether the user has been told that its device code is lost.
+    warned: AtomicBool,
     declarations: Vec<Declaration>,
     has_globals: bool,
     /// From each region's identity to its place in `declarations`.
@@ -71,7 +76,9 @@ pub unsafe fn register(tables: &Tables) -> Result {
         }
     }
     let address = std::ptr::from_ref(tables) as usize;
-    let library = Library { address, declarations, has_globals, regions: OnceLock::new(), images: OnceLock::new() };
+    let span = linked::at(address as u64, |file| file.span()).unwrap_or_default();
+    let (warned, regions, images) = Default::default();
+    let library = Library { address, span, warned, declarations, has_globals, regions, images };
     change(|list| list.push(Arc::new(library)));
     Ok(())
 }
@@ -88,7 +95,16 @@ pub fn unregister(tables: &Tables) {
 pub fn runtime() -> Result<&'static Runtime> {
     let (runtime, changes) = (runtime::get()?, CHANGES.load(Ordering::Acquire));
     if SEEN.load(Ordering::Acquire) != changes {
-        runtime.refresh()?;
+        let carriers = runtime.refresh()?;
+        for library in libraries().iter().filter(|library| library.has_regions()) {
+            let carrier = carriers.iter().find(|carrier| carrier.span.contains(&(library.address as u64)));
+            if let Some(why) = carrier.map_or_else(|| Some(library.lost()), |carrier| carrier.fault.clone()) {
+                runtime.report(why, &library.warned, true)?;
+            }
+        }
+        if libraries().iter().any(|library| library.has_regions()) {
+            runtime.insist_on_gpu(&carriers)?;
+        }
         SEEN.store(changes, Ordering::Release);
     }
     Ok(runtime)
@@ -106,8 +122,13 @@ pub fn load_globals(device: &'static Device) -> Result {
 }
 
 /// The library that has the region whose identity is `address`, and the region's place in it.
-pub fn find_region(address: usize) -> Result<(Arc<Library>, usize)> {
-    let found = libraries().iter().find_map(|library| library.place_of(address).map(|place| (library.clone(), place)));
+///
+/// The dynamic linker gives a header's region one identity in all files, so the file that holds `caller` comes first.
+pub fn find_region(address: usize, caller: usize) -> Result<(Arc<Library>, usize)> {
+    let libraries = libraries();
+    let own = libraries.iter().find(|library| library.span.contains(&(caller as u64)));
+    let mut each = own.into_iter().chain(libraries.iter());
+    let found = each.find_map(|library| library.place_of(address).map(|place| (library.clone(), place)));
     found.ok_or_else(|| {
         error!(
             NotFound,
@@ -117,6 +138,15 @@ pub fn find_region(address: usize) -> Result<(Arc<Library>, usize)> {
 }
 
 impl Library {
+    fn has_regions(&self) -> bool {
+        self.declarations.iter().any(|declaration| declaration.kind == Declared::Region)
+    }
+
+    /// The error for its having no bundle.
+    fn lost(&self) -> Error {
+        program::lost(&linked::at(self.address as u64, |file| file.name()).unwrap_or_default())
+    }
+
     fn place_of(&self, address: usize) -> Option<usize> {
         let index = || {
             let mut regions = BTreeMap::new();
@@ -151,8 +181,7 @@ impl Library {
         runtime::check_requirements(device)?;
         let carriers = runtime.refresh()?;
         let carrier = carriers.iter().find(|carrier| carrier.span.contains(&(self.address as u64)));
-        let no_code =
-            || error!(NoImage, "its file was linked with no device code\nhelp: compile it with --offload-arch");
+        let no_code = || error!(NoImage, "{}", self.lost());
         // Opening takes the dynamic linker's lock, so it comes before the slot's: a constructor may call us with it held.
         let opened = carrier.ok_or_else(no_code).and_then(|carrier| {
             let (loaded, names) = carrier.load_regions(device, runtime.count())?;

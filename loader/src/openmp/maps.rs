@@ -98,7 +98,7 @@ impl Component {
         ((self.kind >> bits::MEMBER_OF.trailing_zeros()) as usize).checked_sub(1)
     }
 
-    fn item(&self) -> Result<Argument> {
+    fn item(&self, device: &Device) -> Result<Argument> {
         if self.kind & !bits::KNOWN != 0 || self.has(bits::ATTACH) && self.has(bits::PRIVATE) {
             return Err(error!(
                 Argument,
@@ -115,7 +115,7 @@ impl Component {
         if self.has(bits::LITERAL | bits::PRIVATE | bits::ATTACH) {
             return Ok(Argument { address: 0, size: 0, flags: Argument::VALUE });
         }
-        let is_shared = NEEDS_SHARED_MEMORY.load(Relaxed) && !self.has(bits::CLOSE);
+        let is_shared = device.works_in_place() || NEEDS_SHARED_MEMORY.load(Relaxed) && !self.has(bits::CLOSE);
         let is_member = self.has(bits::MEMBER_OF) && !self.has(bits::POINTEE);
         let flags = [
             (self.has(bits::TO), Argument::TO),
@@ -206,10 +206,14 @@ impl Maps {
 
     /// A pointer in shared memory cannot be attached. So the struct that holds one is copied if its target is.
     pub fn copy_holders(mut self, clauses: &Clauses) -> Self {
-        let own = if NEEDS_SHARED_MEMORY.load(Relaxed) { clauses.len() } else { 0 };
-        for component in self.components[..own].iter().filter(|c| c.has(bits::POINTEE) && !c.has(bits::LITERAL)) {
-            let is_copied = component.has(bits::CLOSE) || self.device.follow(component.start).is_some();
-            let holder = component.parent().and_then(|parent| self.items.get_mut(parent));
+        let is_in_place = self.device.works_in_place();
+        let own = if is_in_place || NEEDS_SHARED_MEMORY.load(Relaxed) { clauses.len() } else { 0 };
+        let is_pointer = |c: &&Component| c.has(bits::POINTEE | bits::ATTACH) && !c.has(bits::LITERAL);
+        for component in self.components[..own].iter().filter(is_pointer) {
+            let is_copied = component.has(bits::CLOSE) && !is_in_place || self.device.follow(component.start).is_some();
+            let holds_it = |item: &Argument| item.is_mapped() && item.range().contains(&component.base);
+            let holder = component.parent().or_else(|| self.items.iter().position(holds_it).filter(|_| is_in_place));
+            let holder = holder.and_then(|holder| self.items.get_mut(holder));
             if let Some(holder) = holder.filter(|holder| is_copied && holder.has(Argument::NO_CREATE)) {
                 holder.flags = holder.flags & !Argument::NO_CREATE | Argument::TO | Argument::FROM;
             }
@@ -222,7 +226,7 @@ impl Maps {
     unsafe fn push(&mut self, component: Component) -> Result {
         // SAFETY: passed on to the caller. With these bits, the base is the address of a pointer.
         unsafe {
-            self.items.push(component.item().map_err(|error| component.blame(error))?);
+            self.items.push(component.item(self.device).map_err(|error| component.blame(error))?);
             let is_indirect = component.has(bits::POINTEE | bits::ATTACH) && !component.has(bits::LITERAL);
             self.bases.push(if is_indirect {
                 (component.base as *const usize).read_unaligned()
@@ -254,7 +258,8 @@ impl Maps {
                     .map_err(|blamed| self.blame(blamed))?;
                 for (index, component) in self.components.iter().enumerate() {
                     if component.has(bits::ATTACH) {
-                        let Some((start, is_new)) = table.follow(component.start) else { continue };
+                        let in_place = table.is_in_place.then_some((component.start as Address, true));
+                        let Some((start, is_new)) = table.follow(component.start).or(in_place) else { continue };
                         let pointer_is_new = table.follow(component.base).is_some_and(|found| found.1);
                         if !(is_new || pointer_is_new || component.has(bits::ALWAYS)) {
                             continue;

@@ -8,18 +8,21 @@ mod library;
 mod maps;
 mod region;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use unibin_format::Printable;
 
 use crate::backend::DeviceType;
 use crate::device::Device;
-use crate::environment;
 use crate::error::{Error, Result, error};
+use crate::log::{self, Level, log};
 use crate::model::Construct;
 use crate::runtime::{DEFAULT, HOST};
+use crate::{environment, sync::lock};
+use library::Library;
 pub use library::{Tables, register, runtime, unregister};
 use maps::Maps;
 pub use maps::{Clauses, Component, Components};
@@ -121,10 +124,29 @@ unsafe fn fields(text: *const c_char) -> Vec<String> {
 /// # Safety
 /// The arguments are as clang passes them.
 pub unsafe fn target(site: &Site, address: usize, teams: c_int, arguments: &Arguments) -> Result<bool> {
+    let run = |device: Option<&'static Device>| {
+        let find = || library::find_region(address, site.source as usize);
+        if log::enabled(Level::Info) {
+            log_place(address, find().ok(), device.unwrap_or(runtime()?.host()));
+        }
+        // SAFETY: passed on to the caller.
+        device.map_or(Ok(false), |device| unsafe { region::run(device, find, teams != -1, arguments) }.map(|()| true))
+    };
     // SAFETY: passed on to the caller.
-    unsafe {
-        let run = |device| region::run(device, address, teams != -1, arguments).map(|()| true);
-        site.device().and_then(|device| device.map_or(Ok(false), run)).map_err(|error| site.blame(error))
+    site.device().and_then(run).map_err(|error| unsafe { site.blame(error) })
+}
+
+/// Says where the region whose identity is `address` runs, the first time that it runs there.
+#[cold]
+fn log_place(address: usize, found: Option<(Arc<Library>, usize)>, device: &Device) {
+    /// For each region, a bit for each device.
+    static TOLD: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    let (mut told, bit) = (lock(&TOLD), 1usize.rotate_left(device.index as u32));
+    let before = told.get(&address).copied().unwrap_or(0);
+    told.insert(address, before | bit);
+    if before & bit == 0 {
+        let name = found.as_ref().map_or(c"with no name", |(library, place)| library.name(*place));
+        log!(Info, "region {} runs on {device}", Printable(&name.to_string_lossy()));
     }
 }
 

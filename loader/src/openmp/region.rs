@@ -1,13 +1,13 @@
 //! Running one target region: its arguments, its private copies, and its teams and threads.
 
 use std::ffi::{CStr, CString};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use smallvec::{SmallVec, smallvec};
-use unibin_format::{Convention, Parameter};
+use unibin_format::{Convention, Parameter, openmp::SPREADER_PREFIX};
 
 use super::image::Image;
-use super::library;
+use super::library::Library;
 use super::maps::{Clauses, Component, Maps, bits};
 use crate::backend::{ALIGNMENT, Address, Direction, Function, Geometry, Launch, Transfer};
 use crate::device::geometry::{self, Abilities};
@@ -51,6 +51,8 @@ pub struct Region {
     mode: Mode,
     /// The size of the buffer in which teams combine their results.
     reduction_bytes: usize,
+    /// On a CPU, what to call first so that its teams use every core.
+    spreader: Option<Function>,
 }
 
 impl Region {
@@ -67,7 +69,31 @@ impl Region {
             function.max_threads = function.max_threads.min(max_threads);
         }
         let reduction_bytes = reduction_size as usize * reduction_length as usize;
-        Ok(Self { name: name.to_string_lossy().into(), function, mode: *mode.unwrap_or(&Mode::Bare), reduction_bytes })
+        let spreader = CString::new([SPREADER_PREFIX.as_bytes(), name.to_bytes()].concat()).unwrap_or_default();
+        let spreader = if image.device.kind().is_gpu() { None } else { image.loaded.function(&spreader).ok() };
+        Ok(Self {
+            name: name.to_string_lossy().into(),
+            function,
+            mode: *mode.unwrap_or(&Mode::Bare),
+            reduction_bytes,
+            spreader,
+        })
+    }
+
+    /// It must come just before the region, on the same thread.
+    fn spread(&self, device: &Device, geometry: Geometry, trip_count: u64) -> Result {
+        let Some(function) = self.spreader else { return Ok(()) };
+        let (buffer, parameters) = ((&raw const trip_count).cast(), &[Parameter { offset: 0, size: WORD as u32 }]);
+        let launch = Launch {
+            function,
+            convention: Convention::OpenMp,
+            geometry,
+            buffer,
+            parameters,
+            stream: std::ptr::null_mut(),
+        };
+        // SAFETY: the function takes one word, and its image is loaded.
+        unsafe { device.launch("teams", &launch) }
     }
 
     fn geometry(&self, device: &Device, has_teams: bool, arguments: &Arguments) -> Result<Geometry> {
@@ -130,8 +156,13 @@ fn private_size(component: &Component) -> usize {
 }
 
 /// # Safety
-/// The arguments are what clang passes for the region whose identity is `address`.
-pub unsafe fn run(device: &'static Device, address: usize, has_teams: bool, arguments: &Arguments) -> Result {
+/// The arguments are what clang passes for the region that `find` gives the library and the place of.
+pub unsafe fn run(
+    device: &'static Device,
+    find: impl FnOnce() -> Result<(Arc<Library>, usize)>,
+    has_teams: bool,
+    arguments: &Arguments,
+) -> Result {
     let version = arguments.clauses.version;
     if version != VERSION {
         return Err(error!(
@@ -140,7 +171,7 @@ pub unsafe fn run(device: &'static Device, address: usize, has_teams: bool, argu
              help: build with clang 19 to 22"
         ));
     }
-    let (library, place) = library::find_region(address)?;
+    let (library, place) = find()?;
     let image = library.image(device)?;
     let name = library.name(place);
     let blame = |error: crate::Error| error.within(format_args!("region {name:?} on {device}"));
@@ -153,6 +184,9 @@ pub unsafe fn run(device: &'static Device, address: usize, has_teams: bool, argu
         let maps = Maps::read(device, &arguments.clauses)?.copy_holders(&arguments.clauses);
         let mut bases = maps.enter()?;
         let geometry = region.geometry(device, has_teams, arguments).map_err(blame)?;
+        if has_teams {
+            region.spread(device, geometry, arguments.trip_count).map_err(blame)?;
+        }
         launch(device, region, geometry, &maps.components[..arguments.clauses.len()], &mut bases).map_err(blame)?;
         maps.exit()
     }

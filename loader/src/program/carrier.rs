@@ -81,12 +81,8 @@ impl Carrier {
         }
         let found =
             nearest.into_iter().chain(carriers.iter()).find(|carrier| !carrier.entries(name, kernel).is_empty());
-        found.cloned().ok_or_else(|| {
-            carriers
-                .iter()
-                .find_map(|carrier| carrier.fault.clone())
-                .unwrap_or_else(|| not_found(carriers, name, kernel))
-        })
+        let fault = || carriers.iter().find_map(|carrier| carrier.fault.clone());
+        found.cloned().ok_or_else(|| fault().unwrap_or_else(|| not_found(carriers, name, kernel)))
     }
 
     /// The name of one of its kernels, for a process with `devices` devices.

@@ -3,8 +3,9 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
+use unibin_format::advice::{self, Builder};
 use unibin_format::matching::{self, Fit, Refusal};
-use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, compact_sort, embed};
+use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, Target, compact_sort, embed, openmp};
 
 use super::Carrier;
 use crate::backend::{Address, Direction, LoadedImage, Transfer};
@@ -42,22 +43,20 @@ impl Drop for Turn<'_> {
 }
 
 /// Lines that say why each of `refused` does not run on `device`, and a `help:` line.
-pub fn explain(device: &Device, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
+pub fn explain(device: &Device, builder: Builder, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
     let relevant = !failed.is_empty() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind);
     let shown = refused.iter().filter(|(_, why)| !relevant || *why != Refusal::OtherKind);
     let mut lines = Vec::new();
     for line in shown.map(|(image, why)| row(image, why)).chain(failed.iter().cloned()) {
         lines.extend((!lines.contains(&line)).then_some(line));
     }
-    let old_driver = !failed.is_empty() || refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
-    let help = if old_driver && device.kind().is_gpu() { "update the driver, or " } else { "" };
-    format!("{}\nhelp: {help}{}", lines.concat(), rebuild_advice(device, refused.iter().map(|(image, _)| *image)))
-}
-
-/// How to get an image for `device`, in the words of the tool that made `images`.
-pub fn rebuild_advice<'a>(device: &Device, mut images: impl Iterator<Item = &'a Image>) -> String {
-    let flag = if images.any(|image| image.convention == Convention::OpenMp) { "--offload-arch=" } else { "--arch " };
-    format!("rebuild with {flag}{}", device.properties.architecture.arch_flag())
+    let remedy = advice::remedy(builder, &device.properties.architecture, refused.iter().map(|(_, why)| why));
+    let also = if failed.is_empty() || !device.kind().is_gpu() || remedy.starts_with("update") {
+        ""
+    } else {
+        "update the driver, or "
+    };
+    format!("{}\nhelp: {also}{remedy}", lines.concat())
 }
 
 fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
@@ -145,16 +144,26 @@ impl Carrier {
             let catalog = &bundle.catalog;
             catalog.kernels().flat_map(|entry| entry.images.iter().map(|&index| (&catalog.images[index], &*entry.name)))
         });
-        let suitable = all.filter(|(image, _)| matching::judge(image, &device.properties.architecture).is_ok());
+        let suitable =
+            all.filter(|(image, _)| matching::judge_hopefully(image, &device.properties.architecture).is_ok());
         suitable.map(|(image, name)| (image.size(), name)).min()
     }
 
     /// Whether each of its kernels has an image for `device`.
     pub fn is_complete_for(&self, device: &Device) -> bool {
-        let runs =
-            |definition: &Definition<'_>| matching::judge(definition.image, &device.properties.architecture).is_ok();
+        let runs = |definition: &Definition<'_>| {
+            matching::judge_hopefully(definition.image, &device.properties.architecture).is_ok()
+        };
         let mut names = self.bundles.iter().flat_map(|bundle| bundle.catalog.kernel_names());
         names.all(|name| self.definitions(name, true).iter().any(runs))
+    }
+
+    /// Whether it has target regions for the CPU, and if so whether they are meant to work in the host's memory.
+    pub fn cpu_regions_work_in_place(&self) -> Option<bool> {
+        let mut images = self.bundles.iter().flat_map(|bundle| &bundle.catalog.images);
+        let has_regions =
+            images.any(|image| image.convention == Convention::OpenMp && matches!(image.target, Target::Host(_)));
+        has_regions.then(|| !self.entries(openmp::IN_PLACE_SYMBOL, false).is_empty())
     }
 
     fn definitions(&self, name: &str, kernel: bool) -> Vec<Definition<'_>> {
@@ -181,14 +190,16 @@ impl Carrier {
         model: Model,
         device_count: usize,
     ) -> Result<(Definition<'a>, Arc<dyn LoadedImage>)> {
+        let builder = Builder::of(all.iter().map(|definition| definition.image));
         let all = all.into_iter().map(|definition| (definition, definition.image));
-        let matching::Ranking { mut candidates, refused } = matching::rank(all, &device.properties.architecture);
+        let matching::Ranking { mut candidates, refused } =
+            matching::rank_hopefully(all, &device.properties.architecture);
         // An image that is loaded already has the module's globals in it, so it wins over a better one.
         let loaded = lock(&self.loaded);
         compact_sort(&mut candidates, |(d, _)| (model.preference(d.model), loaded.get(&d.key(device)).is_none()));
         drop(loaded);
         self.refuse_ambiguity(what, &candidates)?;
-        let refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
+        let mut refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
         for (image, why) in refused.iter().filter(|(_, why)| *why != Refusal::OtherKind) {
             log!(Info, "{what} on {device}: not {}: {why}", image.target.label());
         }
@@ -203,23 +214,28 @@ impl Carrier {
             match loaded {
                 Ok(loaded) => {
                     let variant = variant.map_or(String::new(), |model| format!(", {model} variant"));
-                    log!(Info, "{what} on {device}: chose {} ({fit}{variant})", image.target.label());
+                    let version = image.dialect().map_or(String::new(), |version| format!(", version {version}"));
+                    log!(Info, "{what} on {device}: chose {} ({fit}{variant}){version}", image.target.label());
                     return Ok((*definition, loaded));
                 }
                 Err(refusal) => {
                     log!(Info, "{what} on {device}: not {}: {refusal}", image.target.label());
                     failed.push(row(image, &refusal));
+                    refused
+                        .extend(matching::judge(image, &device.properties.architecture).err().map(|why| (*image, why)));
                 }
             }
         }
-        Err(error!(NoImage, "no image of {what} runs on {device}{}", explain(device, &refused, &failed)))
+        let why = explain(device, builder, &refused, &failed);
+        Err(error!(NoImage, "no image of {what} runs on {device}{why}"))
     }
 
     /// Modules that were packed apart, or that a plain linker put side by side, may both define a name.
     fn refuse_ambiguity(&self, what: &str, candidates: &[(Definition<'_>, Fit)]) -> Result {
         let Some(((best, _), others)) = candidates.split_first() else { return Ok(()) };
         let rival = others.iter().map(|(other, _)| other).find(|other| {
-            (other.model, &other.image.target) == (best.model, &best.image.target)
+            (other.model, &other.image.target, other.image.dialect())
+                == (best.model, &best.image.target, best.image.dialect())
                 && other.image.sha256 != best.image.sha256
                 && [other, best].iter().any(|definition| definition.entry.is_some_and(|entry| !entry.weak))
         });

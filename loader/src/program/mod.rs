@@ -10,13 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use unibin_format::embed::Note;
-use unibin_format::{Bundle, Image, Printable};
+use unibin_format::{Bundle, Image};
 
 use crate::error::{Error, Result, error};
 use crate::linked::{self, LinkedFile};
 use crate::{log::log, sync::lock};
 pub use carrier::{Carrier, Handle, Name};
-pub use loading::{explain, rebuild_advice};
+pub use loading::explain;
 
 /// Those loaded now, the executable first.
 pub type Carriers = Arc<[Arc<Carrier>]>;
@@ -56,23 +56,26 @@ pub fn images(carriers: &Carriers) -> impl Iterator<Item = &Image> {
 fn recognise(file: &LinkedFile<'_>, known: &Carriers) -> Option<Arc<Carrier>> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let notes = file.notes().into_iter().filter_map(|note| match note {
-        Note::Bundle { address, size, mark } if mark % 8 == 0 && file.holds(mark, 8, libc::PF_W) => {
-            Some((address, size, mark))
-        }
-        _ => None,
+        Note::Bundle { address, size, mark } => Some((address, size, mark)),
+        Note::Loader { .. } => None,
     });
     let notes: Vec<_> = notes.collect();
-    // SAFETY: the word is aligned and writable, only the loader uses it, and the file stays loaded during the visit.
-    let mark = unsafe { AtomicU64::from_ptr(notes.first()?.2 as *mut u64) };
-    if let Some(carrier) = known.iter().find(|carrier| carrier.id == mark.load(Ordering::Relaxed)) {
+    let &(address, size, mark) = notes.first()?;
+    // A note that has lost its bundle has lost its mark too, and whatever it points to is not ours to write.
+    let is_found = Note::Bundle { address, size, mark }.is_confirmed_by(file);
+    let mark = (is_found && mark % 8 == 0 && file.holds(mark, 8, libc::PF_W)).then(|| {
+        // SAFETY: the word is aligned and writable, only the loader uses it, and the file stays loaded during the visit.
+        unsafe { AtomicU64::from_ptr(mark as *mut u64) }
+    });
+    let is_it = |carrier: &&Arc<Carrier>| match mark {
+        Some(mark) => carrier.id == mark.load(Ordering::Relaxed),
+        None => carrier.fault.is_some() && carrier.span == file.span(),
+    };
+    if let Some(carrier) = known.iter().find(is_it) {
         return Some(carrier.clone());
     }
 
-    let name = match file.path().to_string_lossy() {
-        path if path.is_empty() => std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
-        path => path.into_owned(),
-    };
-    let name = Printable(&name).to_string();
+    let name = file.name();
     let read = |&(address, size, _): &(u64, u64, u64)| {
         if !file.holds(address, size, libc::PF_R) {
             return Err(unibin_format::Error::Invalid("its note points outside the file".into()));
@@ -83,9 +86,9 @@ fn recognise(file: &LinkedFile<'_>, known: &Carriers) -> Option<Arc<Carrier>> {
     };
     let bundles: Result<Vec<_>> =
         notes.iter().map(|note| read(note).map_err(|error| unreadable(&name, &error))).collect();
-    let carrier =
-        Carrier::new(NEXT_ID.fetch_add(1, Ordering::Relaxed), name, file.span(), bundles.map(|all| all.concat()));
-    mark.store(carrier.id, Ordering::Relaxed);
+    let bundles = bundles.and_then(|all| mark.map(|_| all.concat()).ok_or_else(|| lost(&name)));
+    let carrier = Carrier::new(NEXT_ID.fetch_add(1, Ordering::Relaxed), name, file.span(), bundles);
+    mark.inspect(|mark| mark.store(carrier.id, Ordering::Relaxed));
     for Bundle { catalog, .. } in &carrier.bundles {
         log!(
             Info,
@@ -100,4 +103,13 @@ fn recognise(file: &LinkedFile<'_>, known: &Carriers) -> Option<Arc<Carrier>> {
 
 fn unreadable(file: &str, error: &unibin_format::Error) -> Error {
     error!(Bundle, "{file}: {error}\nhelp: {}", error.help())
+}
+
+/// The error for a file that has the host's side of kernels or regions, and no bundle.
+pub fn lost(file: &str) -> Error {
+    error!(
+        Bundle,
+        "{file} was built with device code, which cannot be found in it\n\
+         help: link it again with linker-wrapper, and let no tool remove its section .note.unibin or .lrodata.unibin"
+    )
 }

@@ -45,6 +45,13 @@ fn model_for(device: &Device) -> Model {
     if device.kind().is_gpu() { Model::Acc } else { Model::Omp }
 }
 
+/// GPUs come first, and among them those that have an image of every kernel.
+fn sort_best_first(devices: &mut Vec<&Device>, carriers: &Carriers) {
+    let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
+    let complete: Vec<_> = devices.iter().filter(|device| is_complete(device)).map(|device| device.index).collect();
+    compact_sort(devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
+}
+
 impl Runtime {
     /// Applies flags, and checks that what is asked for is there.
     pub fn configure<T>(&'static self, change: impl FnOnce(&mut Request) -> Result<T>) -> Result<T> {
@@ -75,6 +82,14 @@ impl Runtime {
         let is_ours = |source: &str| source == "--offload-device" || source == "UNIBIN_DEVICE";
         if self.offload == Offload::Mandatory || self.choice.request().device().map_or(true, |asked| is_ours(asked.1)) {
             self.candidates(&self.refresh()?)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the user has asked for a GPU and there is none, whichever devices the program's constructs name.
+    pub fn insist_on_gpu(&self, carriers: &Carriers) -> Result {
+        if let Ok((Wanted::Gpu(_), _)) = self.choice.request().device() {
+            self.candidates(carriers)?;
         }
         Ok(())
     }
@@ -213,6 +228,18 @@ impl Runtime {
         let why = match wanted {
             Wanted::Number(number) => return only(self.by_number(number as i64)),
             Wanted::OfType(kind, number) => return only(self.nth_of_type(kind, number)),
+            Wanted::Gpu(number) => {
+                devices.retain(|device| device.kind().is_gpu());
+                match number {
+                    Some(number) => devices = Vec::from_iter(devices.get(number).copied()),
+                    None => sort_best_first(&mut devices, carriers),
+                }
+                if devices.is_empty() {
+                    let number = number.map_or(String::new(), |number| format!(" {number}"));
+                    return Err(error!(NoDevice, "{source}: there is no usable GPU{number}{}", self.inventory()));
+                }
+                return Ok((devices, format!("{source} asks for a GPU")));
+            }
             _ if devices.is_empty() => "no other device is usable".to_owned(),
             Wanted::LocalRank => {
                 let (rank, has_gpu) = (request::local_rank()?, devices.iter().any(|device| device.kind().is_gpu()));
@@ -221,10 +248,7 @@ impl Runtime {
                 format!("the local rank is {rank}")
             }
             Wanted::Any => {
-                let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
-                let complete: Vec<_> =
-                    devices.iter().filter(|device| is_complete(device)).map(|device| device.index).collect();
-                compact_sort(&mut devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
+                sort_best_first(&mut devices, carriers);
                 "it is the first of those that suit the program best".to_owned()
             }
         };

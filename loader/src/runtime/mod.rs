@@ -1,19 +1,21 @@
 //! The process's devices and their numbers.
 
 mod choice;
+mod numbering;
 mod request;
 
 use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use unibin_format::{Convention, Model, matching};
+use unibin_format::advice::{self, Builder};
+use unibin_format::{Model, matching};
 
-use crate::backend::{self, Address, DeviceType, NewMemory};
+use crate::backend::{self, Address, DeviceType, Discovery, Fault, NewMemory};
 use crate::device::{Device, Kernel};
 use crate::error::{Result, error};
-use crate::program::{self, Carrier, Carriers, Handle, Name, Program};
-use crate::{environment, log::log, sync::lock};
+use crate::program::{self, Carrier, Handle, Name, Program};
+use crate::{environment, linked, log::log};
 
 /// `UNIBIN_HOST` and `UNIBIN_DEFAULT`.
 pub const HOST: i32 = -1;
@@ -38,6 +40,8 @@ pub struct Runtime {
     spare: Option<usize>,
     /// What each vendor's driver said, a line each.
     pub driver_report: CString,
+    /// Each with whether the user has been told of it.
+    faults: Vec<(Fault, AtomicBool)>,
     offload: Offload,
     program: Program,
     /// For each device number, the device's index. It only grows, and `count` says how far.
@@ -64,6 +68,7 @@ fn start() -> Result<&'static Runtime> {
     // Made with no lock held: it calls `dlopen`, while a constructor that holds the linker's lock may call us.
     let made = Runtime::discover()?;
     Ok(RUNTIME.get_or_init(|| {
+        log!(Info, "this is the loader of unibin {}", env!("CARGO_PKG_VERSION"));
         made.driver_report.to_string_lossy().lines().for_each(|line| log!(Info, "{line}"));
         let found = made.present().iter().chain([made.host()]);
         found.for_each(|device| log!(Info, "found {device} with {} cores", device.properties.cores));
@@ -94,10 +99,10 @@ impl Runtime {
         };
         let (mut found, mut report) =
             (Vec::new(), vec!["OMP_TARGET_OFFLOAD is disabled, so no driver is opened".into()]);
-        let mut spare = None;
+        let (mut faults, mut spare) = (Vec::new(), None);
         if offload != Offload::Disabled {
             let cpu_devices = environment::number("UNIBIN_HOST_DEVICES", MAX_HOST_DEVICES)?;
-            (found, report) = backend::discover_gpus();
+            Discovery { gpus: found, report, faults } = backend::discover_gpus();
             spare = cpu_devices.is_none().then_some(found.len());
             let new_memory = if spare.is_some() { NewMemory::Untouched } else { NewMemory::Spoilt };
             found.extend((0..cpu_devices.unwrap_or(1)).map(|_| backend::cpu(DeviceType::Cpu, new_memory)));
@@ -108,6 +113,7 @@ impl Runtime {
             warned: found.iter().map(|_| AtomicBool::default()).collect(),
             devices: found.into_iter().enumerate().map(|(index, found)| Device::new(index, found)).collect(),
             driver_report: CString::new(report.join("\n")).unwrap_or_default(),
+            faults: faults.into_iter().map(|fault| (fault, AtomicBool::default())).collect(),
             spare,
             offload,
             program: Program::default(),
@@ -135,56 +141,6 @@ impl Runtime {
     /// The devices that have a number, in order.
     pub fn usable(&self) -> impl Iterator<Item = &Device> {
         self.numbered[..self.count()].iter().map(|index| &self.devices[index.load(Ordering::Relaxed)])
-    }
-
-    /// Looks for libraries that have come or gone, and numbers the devices that now have an image.
-    pub fn refresh(&self) -> Result<Carriers> {
-        let carriers = self.program.carriers();
-        let mut numbered_for = lock(&self.numbered_for);
-        if carriers.is_empty() || numbered_for.as_ref().is_some_and(|last| last.ptr_eq(&Arc::downgrade(&carriers))) {
-            return Ok(carriers);
-        }
-        // With nothing but unreadable bundles, "no device" would be the wrong thing to report.
-        if let (None, Some(fault)) = (program::images(&carriers).next(), carriers.iter().find_map(|c| c.fault.clone()))
-        {
-            return Err(fault);
-        }
-        let mut verdict = Ok(());
-        for device in self.devices[..self.host().index].iter().filter(|device| device.number.get().is_none()) {
-            let is_spare = self.spare == Some(device.index);
-            let images = program::images(&carriers).filter(|image| !is_spare || image.convention == Convention::OpenMp);
-            let ranking = matching::rank(images.map(|image| (image, image)), &device.properties.architecture);
-            if let Err(why) = check_requirements(device) {
-                verdict = verdict.and(self.report_unusable(device, why));
-            } else if !ranking.candidates.is_empty() {
-                let number = *device.number.get_or_init(|| self.count());
-                self.numbered[number].store(device.index, Ordering::Relaxed);
-                self.count.store(number + 1, Ordering::Release);
-                log!(Info, "{device} has an image");
-            } else if device.kind().is_gpu() {
-                let why = program::explain(device, &ranking.refused, &[]);
-                verdict = verdict.and(
-                    self.report_unusable(device, error!(NoImage, "no image of this program runs on {device}{why}")),
-                );
-            }
-        }
-        verdict?;
-        *numbered_for = Some(Arc::downgrade(&carriers));
-        Ok(carriers)
-    }
-
-    /// A warning, given once, or an error if offloading is mandatory. Neither if the user asked for the host.
-    fn report_unusable(&self, device: &Device, why: crate::Error) -> Result {
-        if self.choice.request().wants_host() {
-            Ok(())
-        } else if self.offload == Offload::Mandatory {
-            Err(why.within("OMP_TARGET_OFFLOAD is mandatory"))
-        } else {
-            if !self.warned[device.index].swap(true, Ordering::Relaxed) {
-                log!(Warning, "{why}");
-            }
-            Ok(())
-        }
     }
 
     /// The device that a caller's number stands for. If that is the default and none is chosen yet, the choice falls on
@@ -215,7 +171,13 @@ impl Runtime {
         lines.push(format!("{}, as device {}", self.host(), self.count()));
         let unusable = self.present().iter().filter(|device| device.number.get().is_none());
         let carriers = self.program.carriers();
-        let advice = |device| program::rebuild_advice(device, program::images(&carriers));
+        let advice = |device: &Device| {
+            let architecture = &device.properties.architecture;
+            let refusals = Vec::from_iter(
+                program::images(&carriers).filter_map(|image| matching::judge(image, architecture).err()),
+            );
+            advice::remedy(Builder::of(program::images(&carriers)), architecture, refusals.iter())
+        };
         lines.extend(unusable.map(|device| format!("{device} has no image: {}", advice(device))));
         lines.extend(self.driver_report.to_string_lossy().lines().map(String::from));
         format!("\n  {}\nhelp: choose one that is there, or leave the choice to the program", lines.join("\n  "))
@@ -224,6 +186,14 @@ impl Runtime {
     /// The kernel called `name`, in the file at the address `near` if that has one.
     pub fn find_kernel(&self, near: usize, name: &str) -> Result<Arc<Name>> {
         Ok(Carrier::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
+    }
+
+    /// The kernel whose symbol lies at `address`. A packed object has put that there, so its file once had a bundle.
+    fn find_symbol(&self, address: usize, name: &str) -> Result<Arc<Name>> {
+        self.find_kernel(address, name).map_err(|error| {
+            let has_bundle = self.program.carriers().iter().any(|carrier| carrier.span.contains(&(address as u64)));
+            linked::at(address as u64, |file| program::lost(&file.name())).filter(|_| !has_bundle).unwrap_or(error)
+        })
     }
 
     /// As [`Carrier::load_global`], for the program's path.
@@ -250,7 +220,7 @@ impl Runtime {
         model: Option<Model>,
     ) -> Result<(&'a Arc<Kernel>, Model)> {
         // SAFETY: passed on to the caller.
-        let name = unsafe { Handle::resolve(handle, |name| self.find_kernel(handle as usize, name)) }?;
+        let name = unsafe { Handle::resolve(handle, |name| self.find_symbol(handle as usize, name)) }?;
         let device = self.device(device, Some(name))?;
         let model = model.map_or_else(|| self.model(), Ok)?;
         Ok((name.on(device, model, self.count())?, model))

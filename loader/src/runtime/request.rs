@@ -21,6 +21,8 @@ pub enum Wanted {
     Number(usize),
     /// The nth of a type; with no type, of the devices other than the host.
     OfType(Option<DeviceType>, usize),
+    /// The nth GPU of any vendor; with no number, the one that suits the program best.
+    Gpu(Option<usize>),
     /// The process's rank on its node, counted round the GPUs.
     LocalRank,
 }
@@ -77,11 +79,12 @@ impl Request {
             let number = environment::number("ACC_DEVICE_NUM", i32::MAX as usize)?;
             let kind = match kind.as_deref() {
                 None | Some("default") => return Ok((number.map_or(Wanted::Any, Wanted::Number), "ACC_DEVICE_NUM")),
+                Some("gpu") => return Ok((Wanted::Gpu(number), "ACC_DEVICE_TYPE")),
                 Some("not_host") => None,
                 Some(word) => Some(DeviceType::from_word(word).ok_or_else(|| {
                     error!(
                         Argument,
-                        "ACC_DEVICE_TYPE is `{}`\nhelp: give host, nvidia, radeon or not_host",
+                        "ACC_DEVICE_TYPE is `{}`\nhelp: give host, gpu, nvidia, radeon or not_host",
                         Printable(word)
                     )
                 })?),
@@ -101,8 +104,8 @@ impl Request {
         self.device == other.device
     }
 
-    pub fn wants_host(&self) -> bool {
-        matches!(self.device(), Ok((Wanted::OfType(Some(DeviceType::Host), _), _)))
+    pub fn wants_cpu(&self) -> bool {
+        matches!(self.device(), Ok((Wanted::OfType(Some(DeviceType::Host | DeviceType::Cpu), _), _)))
     }
 }
 
@@ -123,11 +126,13 @@ fn parse_device(source: &str, word: &str) -> Result<Wanted> {
     let of_type = || Some(Wanted::OfType(Some(DeviceType::from_word(kind)?), number.parse().ok()?));
     let wanted = match word {
         "auto" => Some(Wanted::Any),
+        "gpu" => Some(Wanted::Gpu(None)),
+        _ if kind == "gpu" => number.parse().ok().map(|number| Wanted::Gpu(Some(number))),
         "local-rank" => Some(Wanted::LocalRank),
         _ => word.parse::<u32>().ok().map(|number| Wanted::Number(number as usize)).or_else(of_type),
     };
     wanted.ok_or_else(|| {
-        let help = "give host, nvidia, amd, cpu, a device's number, TYPE:N, local-rank or auto";
+        let help = "give host, gpu, nvidia, amd, cpu, a device's number, TYPE:N, local-rank or auto";
         error!(Argument, "{source} is `{}`\nhelp: {help}", Printable(word))
     })
 }

@@ -6,11 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unibin_format::{Image, Target};
-use unibin_packager::check::{self, Outcome, Verdict};
-use unibin_packager::container::Container;
+use unibin_format::{Convention, Image, Printable, Target};
+use unibin_packager::arguments::Check;
+use unibin_packager::check::{self, Outcome, PtxTrial, Verdict};
+use unibin_packager::container;
 use unibin_packager::inventory::{self, Inventory};
-use unibin_packager::machine::Named;
+use unibin_packager::libraries::Libraries;
+use unibin_packager::machine::{self, Named, Unlisted};
+use unibin_packager::needs::Needs;
 use unibin_packager::{Error, table};
 
 /// For each verdict: its word in JSON, and what it says of a kernel.
@@ -26,38 +29,88 @@ const MOST_OUTCOMES: usize = 12;
 struct Report<'a> {
     device: &'a Named,
     outcomes: BTreeMap<Outcome, Vec<&'a str>>,
+    /// Why the program would not run there even if every kernel had an image.
+    obstacles: Vec<String>,
 }
 
-pub fn check(
-    containers: &[Container],
-    devices: &[Named],
-    json: bool,
-    status: &mut ExitCode,
-    out: &mut impl Write,
-) -> Result<()> {
+pub fn check(arguments: &Check, status: &mut ExitCode, out: &mut impl Write) -> Result<()> {
+    let devices = match &arguments.device[..] {
+        [] => machine::this()?,
+        lists => machine::named(lists, arguments.driver.as_deref(), Unlisted::LaterGeneration)?,
+    };
+    let mut containers = arguments.files.iter().map(|file| crate::open(file)).collect::<Result<Vec<_>, _>>()?;
+    let Libraries { found, missing } =
+        if arguments.no_libraries { Libraries::default() } else { Libraries::of(&arguments.files, &containers)? };
+    containers.extend(found);
+    let mut everywhere: Vec<_> = missing.iter().map(|(library, user)| not_found(library, user)).collect();
+
     let mut files = containers.iter().map(Inventory::all).collect::<Result<Vec<_>, _>>()?;
     if files.iter().all(Vec::is_empty) {
-        return Err(inventory::nothing_in(&containers[0]).into());
+        return Err(inventory::nothing_in(&containers[0]).details(everywhere).into());
     }
     files.iter_mut().flatten().try_for_each(Inventory::examine)?;
     files.iter().try_for_each(|inventories| refuse_unlinked(inventories))?;
+    let mut needs = Vec::new();
+    for container in &containers {
+        let bundles = container.bundles()?;
+        container::verify(&bundles)?;
+        needs.extend(Needs::of(container, &bundles));
+    }
+    let needs = needs.into_iter().reduce(Needs::and);
+
     let kernels: Vec<_> = files.iter().flat_map(|inventories| check::kernels(inventories)).collect();
-    let reports: Vec<_> =
-        devices.iter().map(|device| Report { device, outcomes: check::outcomes(&kernels, &device.device) }).collect();
-    let passes = reports.iter().all(|report| report.worst().passes());
+    let inventories: Vec<_> = files.iter().flatten().collect();
+    let images = || inventories.iter().flat_map(|inventory| &inventory.catalog.images);
+    // An OpenMP program may do nothing on a device but move data.
+    if kernels.is_empty() && images().all(|image| image.convention != Convention::OpenMp) {
+        everywhere
+            .push("the device code has no kernel, so it was probably cut short or built from the wrong file".into());
+    }
+    let has_gpu_code = images().any(|image| image.target.platform().is_some());
+    let trial = PtxTrial::of(&inventories, &Vec::from_iter(devices.iter().map(|named| &named.device)))?;
+    let report = |(device, flaws)| {
+        let obstacles = [everywhere.clone(), check::obstacles(&containers, has_gpu_code, device), flaws].concat();
+        Report { device, outcomes: check::outcomes(&kernels, &device.device), obstacles }
+    };
+    let reports: Vec<_> = devices.iter().zip(trial.flaws).map(report).collect();
+    let passes = reports.iter().all(Report::passes);
     if !passes {
         *status = ExitCode::FAILURE;
     }
-    if json {
-        let devices: Vec<_> = reports.iter().map(Report::json).collect();
-        return Ok(crate::print_json(&json!({"ok": passes, "kernels": kernels.len(), "devices": devices}), out)?);
+
+    let judged = containers.iter().zip(&files).skip(arguments.files.len()).filter(|(_, code)| !code.is_empty());
+    let libraries: Vec<_> = judged.map(|(library, _)| library.name()).collect();
+    if arguments.json {
+        let value = json!({
+            "ok": passes, "kernels": kernels.len(), "devices": Vec::from_iter(reports.iter().map(Report::json)),
+            "libraries": libraries, "needs": needs.as_ref().map(Needs::json), "untried_ptx": trial.untried,
+        });
+        return Ok(crate::print_json(&value, out)?);
     }
-    if let [only] = &reports[..] {
-        return Ok(crate::print_lines(&only.lines(true), out)?);
+    print_reports(&reports, out)?;
+    if !libraries.is_empty() {
+        writeln!(out, "with the device code of: {}", Printable(&table::commas(libraries)))?;
+    }
+    if trial.untried > 0 {
+        writeln!(out, "{} PTX image(s) were not tried, since no ptxas that is new enough was found", trial.untried)?;
+    }
+    Ok(needs.iter().try_for_each(|needs| writeln!(out, "needs: {needs}"))?)
+}
+
+fn not_found(library: &str, user: &str) -> String {
+    format!(
+        "{user} needs {library}, which was not found and may hold device code: \
+         give it as a file, set LD_LIBRARY_PATH, or add --no-libraries"
+    )
+}
+
+fn print_reports(reports: &[Report<'_>], out: &mut impl Write) -> std::io::Result<()> {
+    if let [only] = reports {
+        return crate::print_lines(&only.lines(true), out);
     }
     let headings = ["DEVICE", "NATIVE", "JIT", "HOST ONLY", "NOT AT ALL", "VERDICT"];
     crate::print_lines(&table::headed(headings, reports.iter().map(Report::row)), out)?;
-    for report in reports.iter().filter(|report| report.worst() != Verdict::Native) {
+    for report in reports.iter().filter(|report| !report.is_flawless()) {
         writeln!(out)?;
         crate::print_lines(&report.lines(false), out)?;
     }
@@ -88,20 +141,21 @@ impl Report<'_> {
         self.outcomes.keys().next_back().map_or(Verdict::Native, |outcome| outcome.verdict)
     }
 
+    fn passes(&self) -> bool {
+        self.worst().passes() && self.obstacles.is_empty()
+    }
+
+    fn is_flawless(&self) -> bool {
+        self.worst() == Verdict::Native && self.obstacles.is_empty() && self.device.driver_errors.is_empty()
+    }
+
     fn count(&self, verdict: Verdict) -> usize {
         self.outcomes.iter().filter(|(outcome, _)| outcome.verdict == verdict).map(|(_, names)| names.len()).sum()
     }
 
     fn row(&self) -> [String; 6] {
         let [native, jit, host, never] = Verdict::ALL.map(|verdict| self.count(verdict).to_string());
-        [
-            self.device.to_string(),
-            native,
-            jit,
-            host,
-            never,
-            if self.worst().passes() { "ok" } else { "FAILS" }.to_owned(),
-        ]
+        [self.device.to_string(), native, jit, host, never, if self.passes() { "ok" } else { "FAILS" }.to_owned()]
     }
 
     /// The worst comes first. `all` includes the kernels that run natively.
@@ -114,6 +168,8 @@ impl Report<'_> {
             0 => format!("{}: there are no kernels", self.device),
             _ => format!("{}: {total} kernel(s): {counts}", self.device),
         }];
+        lines.extend(self.device.driver_errors.iter().map(|error| format!("  driver error: {}", Printable(error))));
+        lines.extend(self.obstacles.iter().map(|obstacle| format!("  FAILS: {}", Printable(obstacle))));
         let shown: Vec<_> =
             self.outcomes.iter().rev().filter(|(outcome, _)| all || outcome.verdict != Verdict::Native).collect();
         for (outcome, names) in shown.iter().take(MOST_OUTCOMES) {
@@ -143,7 +199,9 @@ impl Report<'_> {
         let (name, target) = (&self.device.product, self.device.device.to_string());
         let (runs, outcomes) = (WORDS[self.worst() as usize].0, Vec::from_iter(self.outcomes.iter().map(outcome)));
         let driver = self.device.device.driver().map(|(platform, version)| format!("{platform} {version}"));
-        let ok = self.worst().passes();
-        json!({"name": name, "target": target, "driver": driver, "ok": ok, "runs": runs, "outcomes": outcomes})
+        json!({
+            "name": name, "target": target, "driver": driver, "ok": self.passes(), "runs": runs, "outcomes": outcomes,
+            "obstacles": self.obstacles, "driver_errors": self.device.driver_errors,
+        })
     }
 }

@@ -57,9 +57,9 @@ pub fn extract(
     Ok(written.iter().try_for_each(|name| writeln!(out, "{}", folder.join(name).display()))?)
 }
 
-/// `host` and `ptx` select a whole kind, and an AMD processor with no features selects all of its settings.
+/// `cpu`, `host` and `ptx` select a whole kind, and an AMD processor with no features selects all of its settings.
 fn selector(word: &str) -> Result<impl Fn(&Target) -> bool, Error> {
-    let kind = ["host", "ptx"].into_iter().find(|kind| word.eq_ignore_ascii_case(kind));
+    let kind = Target::kind_named(word);
     let named: Option<Target> = kind.is_none().then(|| word.parse()).transpose()?;
     Ok(move |target: &Target| match (&named, target) {
         (Some(Target::Amd(named)), Target::Amd(gfx)) => named == gfx || *named == gfx.without_features(),

@@ -135,8 +135,7 @@ pub fn list(container: &Container, wanted: &List, out: &mut impl Write) -> Resul
         writeln!(out, "\n--images and --kernels show more")?;
     }
     if let Some(needs) = needs {
-        let all = needs.glibc().map(|version| format!("glibc {version}")).into_iter().chain(needs.libraries);
-        writeln!(out, "\nneeds: {}", Printable(&table::commas(all)))?;
+        writeln!(out, "\nneeds: {needs}")?;
     }
     Ok(())
 }
@@ -175,6 +174,6 @@ fn as_json(views: &[View<'_>], needs: Option<Needs>) -> Value {
         entries.extend(view.catalog.entries.iter().map(|entry| view.entry_json(entry, index, images.len())));
         images.extend((0..view.catalog.images.len()).map(|image| view.image_json(image, index)));
     }
-    let needs = needs.map(|needs| json!({"glibc": needs.glibc(), "libraries": needs.libraries}));
+    let needs = needs.as_ref().map(Needs::json);
     json!({"bundles": headers, "images": images, "entries": entries, "needs": needs})
 }

@@ -16,7 +16,7 @@ use clap::Parser;
 use unibin_packager::arguments::{Compile, Packager};
 use unibin_packager::container::{self, Container};
 use unibin_packager::inventory::Inventory;
-use unibin_packager::{Error, compile, input::Input, interrupt, machine, pack, prune, table};
+use unibin_packager::{Error, compile, input::Input, interrupt, pack, prune, table};
 
 fn main() -> ExitCode {
     let mut status = ExitCode::SUCCESS;
@@ -38,12 +38,7 @@ fn run(command: Packager, status: &mut ExitCode, out: &mut impl Write) -> Result
         Packager::Pack { images, output, compress } => pack::pack(&inputs(&images)?, &output, compress)?,
         Packager::Compile(arguments) => compile(arguments)?,
         Packager::List(arguments) => list::list(&open(&arguments.file)?, &arguments, out)?,
-        Packager::Check { files, device, driver, json } => {
-            let devices =
-                if device.is_empty() { machine::this()? } else { machine::named(&device, driver.as_deref())? };
-            let containers = files.iter().map(|file| open(file)).collect::<Result<Vec<_>, _>>()?;
-            check::check(&containers, &devices, json, status, out)?;
-        }
+        Packager::Check(arguments) => check::check(&arguments, status, out)?,
         Packager::Prune { file, keep, output, compress } => {
             let outcome = prune::prune(&file, &keep, &output, compress)?;
             outcome.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));

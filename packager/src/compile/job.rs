@@ -74,12 +74,14 @@ impl Job<'_> {
     }
 
     fn code_object(&self, gfx: &Gfx, output: &Path) -> Result<String, Error> {
+        const VERSION_FLAG: &str = "-mcode-object-version=";
+        let is_chosen = self.flags.iter().any(|flag| flag.as_encoded_bytes().starts_with(VERSION_FLAG.as_bytes()));
         // Version 4 loads on the most releases of ROCm; generic targets need 6.
         let version = if gfx.is_generic() { 6 } else { 4 };
         let attempt = |library| {
             let mut clang = self.gpu_clang(output, library)?;
             clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-Wl,--no-undefined"]);
-            clang.args([format!("-mcpu={gfx}"), format!("-mcode-object-version={version}")]);
+            clang.arg(format!("-mcpu={gfx}")).args((!is_chosen).then(|| format!("{VERSION_FLAG}{version}")));
             self.execute(clang)
         };
         self.check(match attempt(None)? {

@@ -47,15 +47,17 @@ pub fn target_words(lists: &[String]) -> impl Iterator<Item = &str> {
 
 /// The targets that `--arch` lists name.
 ///
-/// `host` stands for several CPU levels. `ptx` stands for PTX of the oldest NVIDIA target named, which every later
+/// `cpu` stands for every CPU level, and `host` for three. `ptx` stands for PTX of the oldest NVIDIA target named, which every later
 /// card can compile.
 pub fn parse_targets(lists: &[String]) -> Result<BTreeSet<Target>, Error> {
     let (mut targets, mut wants_ptx) = (BTreeSet::new(), false);
     for word in target_words(lists) {
         match word.to_ascii_lowercase().as_str() {
+            "cpu" => targets.extend(CpuLevel::ALL.map(Target::Host)),
             "host" => targets.extend(CpuLevel::DEFAULT_SET.map(Target::Host)),
             "ptx" => wants_ptx = true,
-            _ => targets.extend([word.parse().map_err(|e| Error::from(e).help("`host` and `ptx` are allowed too"))?]),
+            _ => targets
+                .extend([word.parse().map_err(|e| Error::from(e).help("`cpu`, `host` and `ptx` are allowed too"))?]),
         }
     }
     if wants_ptx {
@@ -64,7 +66,7 @@ pub fn parse_targets(lists: &[String]) -> Result<BTreeSet<Target>, Error> {
         targets.insert(Target::Ptx(Sm::plain(oldest.unwrap_or(50))));
     }
     if targets.is_empty() {
-        return Err(Error::input("no target is named").help("give a list such as --arch sm_80,ptx,gfx90a,host"));
+        return Err(Error::input("no target is named").help("give a list such as --arch sm_80,ptx,gfx90a,cpu"));
     }
     Ok(targets)
 }

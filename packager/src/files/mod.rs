@@ -1,18 +1,19 @@
 //! Reading inputs without copying them, and replacing outputs in one step.
 
 mod in_place;
+mod scratch;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use memmap2::Mmap;
-use tempfile::TempDir;
 
-use crate::{Error, interrupt};
+use crate::Error;
 pub use in_place::{Old, Provisional};
 pub(crate) use in_place::{Stamp, remove_if_changed};
+pub use scratch::Scratch;
 
 /// A file's bytes.
 pub fn map(path: &Path) -> Result<Mmap, Error> {
@@ -74,49 +75,4 @@ pub fn is_special(path: &Path) -> bool {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// A folder for intermediate files, removed on drop and on an interrupt.
-pub struct Scratch(TempDir);
-
-impl Scratch {
-    /// Makes one on the file system of `output`, so that a draft can be renamed to it.
-    pub fn beside(output: &Path) -> Result<Self, Error> {
-        let parent = if is_special(output) { std::env::temp_dir() } else { folder_of(output).to_owned() };
-        Self::within(&parent)
-    }
-
-    /// Makes one in `parent`.
-    pub fn within(parent: &Path) -> Result<Self, Error> {
-        let mut live = interrupt::live();
-        // Canonical, so that a tool which tidies the paths that it is given prints this one unchanged.
-        let folder =
-            parent.canonicalize().and_then(|parent| tempfile::Builder::new().prefix(".unibin-").tempdir_in(parent));
-        let folder = folder.map_err(|error| {
-            // The error's own text would name the scratch folder.
-            Error::io("write in the folder", parent)(error.kind().into())
-                .help("name an output in a folder that exists and can be written")
-        })?;
-        live.folders.push(folder.path().to_owned());
-        Ok(Self(folder))
-    }
-
-    /// The path of a file in it.
-    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    /// Its own name, which no other path contains.
-    pub fn name(&self) -> &str {
-        self.0.path().file_name().and_then(|name| name.to_str()).expect("the name is made of ASCII letters")
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let mut live = interrupt::live();
-        // Removed under the lock: an interrupt must find the folder either listed or gone.
-        let _ = fs::remove_dir_all(self.0.path());
-        live.folders.retain(|folder| folder != self.0.path());
-    }
 }

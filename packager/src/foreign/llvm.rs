@@ -28,7 +28,7 @@ pub struct Record<'a> {
     pub language: u64,
     /// LLVM's name for the kind of device.
     pub triple: &'a str,
-    /// The architecture; for a CPU, nothing that matters.
+    /// The architecture. For a CPU it may be a level, or a word that says nothing.
     pub architecture: &'a str,
     /// An object, bitcode, a cubin or PTX.
     pub bytes: &'a [u8],

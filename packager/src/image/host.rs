@@ -34,7 +34,10 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
     };
     let level = match words(embed::HOST_IMAGE_SYMBOL).as_deref() {
         Some(&[embed::HOST_IMAGE_VERSION, level]) => CpuLevel::new(level).ok_or_else(|| damaged("its CPU level"))?,
-        None if !defined.contains_key(embed::HOST_IMAGE_SYMBOL) => CpuLevel::BASELINE,
+        None if !defined.contains_key(embed::HOST_IMAGE_SYMBOL) => match words(openmp::HOST_IMAGE_SYMBOL).as_deref() {
+            Some(&[_, level]) => CpuLevel::new(level).ok_or_else(|| damaged("its CPU level"))?,
+            _ => CpuLevel::BASELINE,
+        },
         _ => {
             return Err(Error::input("this host image was built with the kernel.h of a later release")
                 .help("use a newer release of unibin"));
@@ -50,7 +53,9 @@ pub(super) fn describe(file: &Elf<'_>) -> Result<Description, Error> {
             symbols.push(Symbol { name: kernel.to_owned(), shape: Shape::Kernel(parameters), binding });
         } else if symbol.kind() == SymbolKind::Text && name.starts_with(openmp::REGION_PREFIX) {
             symbols.push(Symbol { name: name.to_owned(), shape: Shape::Kernel(Vec::new()), binding });
-        } else if symbol.kind() == SymbolKind::Data && (is_writable(section) || name == openmp::HOST_IMAGE_SYMBOL) {
+        } else if symbol.kind() == SymbolKind::Data
+            && (is_writable(section) || [openmp::HOST_IMAGE_SYMBOL, openmp::IN_PLACE_SYMBOL].contains(&name))
+        {
             symbols.push(Symbol { name: name.to_owned(), shape: Shape::Global(symbol.size()), binding });
         }
     }

@@ -95,6 +95,7 @@ impl Description {
             _ if is_starter(symbol) => true,
             Shape::Kernel(_) => !is_openmp || is_region(symbol),
             Shape::Global(_) if is_openmp && symbol.name.starts_with(openmp::CONSTRUCTOR_PREFIX) => true,
+            Shape::Global(_) if is_openmp && symbol.name == openmp::IN_PLACE_SYMBOL => true,
             Shape::Global(_) if symbol.name.starts_with("__") || symbol.name.contains(['$', '.']) => false,
             // nvcc makes every `__device__` variable local, and the driver finds it all the same.
             Shape::Global(_) => symbol.binding != Binding::Local || convention == Convention::Vendor,

@@ -21,7 +21,19 @@ pub(super) fn describe(bytes: &[u8]) -> Result<Option<Description>, Error> {
         return Err(Error::input(format!("`{name}` is used but not defined, so no driver can load this PTX"))
             .help("define it in the same source, or link the library that has it into the PTX"));
     }
+    check_characters(bytes)?;
     declarations.describe().map(Some)
+}
+
+/// NVIDIA's compiler takes nothing but ASCII, even in a comment.
+pub(crate) fn check_characters(bytes: &[u8]) -> Result<(), Error> {
+    let text = unibin_format::ptx_text(bytes);
+    let Some(place) = text.iter().position(|byte| !byte.is_ascii()) else { return Ok(()) };
+    let line = 1 + text[..place].iter().filter(|&&byte| byte == b'\n').count();
+    Err(Error::input(format!(
+        "line {line} of the PTX has a character that is not ASCII, which NVIDIA's compiler refuses"
+    ))
+    .help("take it out, even if it is in a comment or a file's name"))
 }
 
 impl Declarations<'_> {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use unibin_format::{Sm, Target, x86};
 
 use crate::{Error, ErrorKind};
+pub(crate) use nvidia::Assemblers;
 use nvidia::{Ptxas, capabilities_in};
 use run::ask;
 pub use run::{Said, execute, failure, output};

@@ -3,16 +3,54 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use unibin_format::{Sm, Target};
+use unibin_format::{Sm, Suffix, Target};
 
-use super::{Tools, matching, missing, path_list, run::ask, variable};
-use crate::Error;
+use super::{Tools, execute, matching, missing, path_list, run::ask, variable};
+use crate::{Error, files::Scratch};
 
 pub(super) struct Ptxas {
     path: PathBuf,
     knows: BTreeSet<Sm>,
+}
+
+impl Ptxas {
+    fn at(path: PathBuf) -> Self {
+        Self { knows: capabilities_in(&ask(&path, &["--help"])), path }
+    }
+}
+
+/// Every ptxas on this machine, looked for when first needed.
+#[derive(Default)]
+pub(crate) struct Assemblers(OnceLock<Vec<Ptxas>>);
+
+impl Assemblers {
+    /// Whether PTX for `sm` compiles, with ptxas's first complaint if not. `None` if no ptxas is new enough to say.
+    pub fn try_ptx(&self, ptx: &[u8], sm: Sm) -> Result<Option<Result<(), String>>, Error> {
+        let all = || named_assemblers().unwrap_or_else(|| all_assemblers().collect());
+        let (scratch, mut verdict) = (Scratch::within(&env::temp_dir())?, None);
+        let source = scratch.join("image.ptx");
+        std::fs::write(&source, unibin_format::ptx_text(ptx)).map_err(Error::io("write", &source))?;
+        for Ptxas { path, knows } in self.0.get_or_init(|| all().into_iter().map(Ptxas::at).collect()) {
+            let suits = |known: &&Sm| **known == sm || sm.suffix == Suffix::None && known.suffix == Suffix::None;
+            let Some(device) = knows.range(sm..).find(suits) else { continue };
+            let mut command = Command::new(path);
+            command.args(["-O0", "-arch", &device.to_string()]).arg(&source).arg("-o").arg(scratch.join("image.cubin"));
+            match execute(command, &scratch)? {
+                Ok(_) => return Ok(Some(Ok(()))),
+                Err(said) if said.contains("Unsupported .version") => {}
+                Err(said) => {
+                    let complaint = said.lines().find(|line| !line.contains("warning")).unwrap_or_default();
+                    let complaint = complaint.replace(&format!("ptxas {}, ", source.display()), "");
+                    verdict = Some(Err(format!("ptxas refuses it: {complaint}")));
+                }
+            }
+        }
+        Ok(verdict)
+    }
 }
 
 impl Tools {
@@ -80,9 +118,7 @@ fn install_ptxas(sm: u32) -> String {
 }
 
 fn find_assemblers(wanted: &[Sm], toolkit: Option<&Path>) -> Vec<Ptxas> {
-    let examine = |paths: Vec<PathBuf>| -> Vec<Ptxas> {
-        paths.into_par_iter().map(|path| Ptxas { knows: capabilities_in(&ask(&path, &["--help"])), path }).collect()
-    };
+    let examine = |paths: Vec<PathBuf>| -> Vec<Ptxas> { paths.into_par_iter().map(Ptxas::at).collect() };
     if wanted.is_empty() {
         return Vec::new();
     }

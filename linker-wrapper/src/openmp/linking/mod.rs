@@ -50,7 +50,8 @@ impl Link<'_> {
         match &plan.target {
             Target::Cubin(sm) => job.nvidia(*sm)?,
             Target::Amd(gfx) => job.amd(gfx)?,
-            _ => job.cpu()?,
+            Target::Host(level) => job.cpu(*level)?,
+            other => unreachable!("no object's code is taken to be for {other}"),
         }
         Ok(job.linked)
     }

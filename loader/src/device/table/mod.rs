@@ -26,13 +26,15 @@ pub struct Table<M> {
     mappings: Vec<Mapping<M>>,
     /// Numbers the constructs.
     clock: u64,
+    /// Whether whatever has no mapping is present all the same, at the host's own address.
+    pub is_in_place: bool,
 }
 
 type Places = SmallVec<[Option<usize>; 16]>;
 
 impl<M> Default for Table<M> {
     fn default() -> Self {
-        Self { index: BTreeMap::new(), mappings: Vec::new(), clock: 0 }
+        Self { index: BTreeMap::new(), mappings: Vec::new(), clock: 0, is_in_place: false }
     }
 }
 
@@ -83,6 +85,7 @@ impl<M: Clone> Table<M> {
         for (index, item) in items.iter().enumerate() {
             let place = match counts(item) {
                 true => self.find_item(item, entering).and_then(|place| match place {
+                    None if self.is_in_place => Ok(None),
                     None if item.has(Argument::PRESENT) => Err(absent(item)),
                     None if must_be_present && !item.has(Argument::IF_PRESENT) => Err(absent(item)),
                     _ => Ok(place),
@@ -133,7 +136,7 @@ impl<M: Clone> Table<M> {
     ) -> Result<(), Blamed> {
         self.clock += 1;
         let mut places = self.find_all(items, true, false)?;
-        if items.iter().zip(&places).any(|(item, place)| place.is_none() && needs_memory(item)) {
+        if items.iter().zip(&places).any(|(item, place)| place.is_none() && self.needs_memory(item)) {
             let before = self.mappings.len();
             if let Err(error) = self.create((items, bases), &mut places, allocate) {
                 (before..self.mappings.len()).rev().for_each(|place| plan.keep.extend(self.remove(place)));
@@ -166,7 +169,7 @@ impl<M: Clone> Table<M> {
         mut allocate: impl FnMut(usize) -> Result<(Address, M)>,
     ) -> Result<(), Blamed> {
         let absent = items.iter().enumerate().filter(|&(index, item)| places[index].is_none() && counts(item));
-        let rank = |item: &Argument| if needs_memory(item) { item.size } else { 0 };
+        let rank = |item: &Argument| if self.needs_memory(item) { item.size } else { 0 };
         let mut order: BinaryHeap<_> = absent.map(|(index, item)| (rank(item), Reverse(index))).collect();
         while let Some((size, Reverse(index))) = order.pop() {
             let item = &items[index];
@@ -230,9 +233,15 @@ impl<M: Clone> Table<M> {
         Ok(())
     }
 
+    /// Whether `item` gets a copy if it is absent. In place, a clause may still ask for one.
+    fn needs_memory(&self, item: &Argument) -> bool {
+        let stays = item.has(Argument::NO_CREATE) || self.is_in_place && !item.has(Argument::CLAUSE);
+        item.is_mapped() && item.size > 0 && !stays
+    }
+
     /// Whether entering `item` would make a new mapping.
     pub fn would_create(&self, item: &Argument) -> bool {
-        needs_memory(item) && !item.has(Argument::PRESENT) && matches!(self.find(&item.range()), Ok(None))
+        self.needs_memory(item) && !item.has(Argument::PRESENT) && matches!(self.find(&item.range()), Ok(None))
     }
 
     /// Where a pointer with the value `address` leads on the device, and whether the latest construct put that there.
@@ -249,14 +258,16 @@ impl<M: Clone> Table<M> {
 
     /// Where `range` is on the device, if all of it is present.
     pub fn device_address(&self, range: &Range<usize>) -> Option<Address> {
-        Some(self.mappings[self.find(range).ok()??].translate(range.start))
+        let copy = self.find(range).ok()?.map(|place| self.mappings[place].translate(range.start));
+        copy.or(self.is_in_place.then_some(range.start as Address))
     }
 
     /// The host address that `device` is the copy of.
     pub fn host_address(&self, device: Address) -> Option<usize> {
         let within =
             |m: &Mapping<M>| Some(device.checked_sub(m.device)? as usize).filter(|&offset| offset < m.host.len());
-        self.mappings.iter().find_map(|mapping| Some(mapping.host.start + within(mapping)?))
+        let original = self.mappings.iter().find_map(|mapping| Some(mapping.host.start + within(mapping)?));
+        original.or(self.is_in_place.then_some(device as usize))
     }
 
     /// Makes `host` present in device memory that the program owns. Doing the same again has no effect.
@@ -284,10 +295,6 @@ impl<M: Clone> Table<M> {
 /// Whether an item is looked for, and changes a count if it is found.
 fn counts(item: &Argument) -> bool {
     item.is_mapped() && (item.size > 0 || item.has(Argument::CLAUSE))
-}
-
-fn needs_memory(item: &Argument) -> bool {
-    item.is_mapped() && item.size > 0 && !item.has(Argument::NO_CREATE)
 }
 
 fn absent(item: &Argument) -> Error {

@@ -1,15 +1,19 @@
 //! The devices that `check` and `prune` are asked about: by architecture, by product name, from a file, or those here.
 
+mod listing;
+mod names;
+mod products;
+
 use std::fmt;
 use std::path::Path;
 
-use serde::Deserialize;
 use unibin_format::matching::Device;
 use unibin_format::{CpuLevel, DriverVersion, Printable, Sm, Target};
 
-use crate::{Error, files, products};
+use crate::{Error, files};
+pub use listing::{from_json, this};
+pub use names::Unlisted;
 
-const LARGEST_FILE: usize = 1 << 20;
 /// No version of ROCm has reached this, and no version of CUDA that knows a current GPU is below it.
 const FIRST_CUDA: u32 = 9;
 
@@ -20,6 +24,21 @@ pub struct Named {
     pub product: String,
     /// What images are matched against.
     pub device: Device,
+    /// The CPU that runs the program.
+    pub cpu: Cpu,
+    /// What the machine's drivers have said of GPUs that cannot be used.
+    pub driver_errors: Vec<String>,
+}
+
+/// What is known of a machine's CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cpu {
+    /// Nothing.
+    Unknown,
+    /// It is an Arm CPU.
+    Arm,
+    /// It is an x86-64 CPU of this level.
+    X86(CpuLevel),
 }
 
 impl Named {
@@ -39,7 +58,12 @@ impl Named {
             Target::Host(level) => Device::Cpu(level),
             _ => return None,
         };
-        Some(Self { product: product.to_owned(), device })
+        let cpu = match &device {
+            Device::Cpu(level) => Cpu::X86(*level),
+            _ if products::has_arm_host(product, &device.to_string()) => Cpu::Arm,
+            _ => Cpu::Unknown,
+        };
+        Some(Self { product: product.to_owned(), device, cpu, driver_errors: Vec::new() })
     }
 
     /// The device, with each setting of the features that its name leaves open.
@@ -74,17 +98,21 @@ fn required_version(text: &str) -> Result<DriverVersion, Error> {
     })
 }
 
-/// The items of comma-separated `lists`. A file's name may have commas of its own.
+/// The items of `lists`, which commas or line ends divide. A file's name may have commas of its own.
 pub fn words(lists: &[String]) -> impl Iterator<Item = &str> {
-    let words = lists.iter().flat_map(|list| list.split(if Path::new(list).is_file() { &[][..] } else { &[',', ';'] }));
-    words.filter(|word| !word.trim().is_empty())
+    lists.iter().flat_map(|list| {
+        let words = list.split(if Path::new(list).is_file() { &[][..] } else { &[',', ';', '\n'] });
+        // `nvidia-smi -L` lists the slices of a GPU under it.
+        let is_wanted = |(index, word): &(usize, &str)| *index == 0 || !names::is_mig_line(word);
+        words.filter(|word| !word.trim().is_empty()).enumerate().filter(is_wanted).map(|(_, word)| word)
+    })
 }
 
 /// The devices in `lists`. `driver` is for those that name none.
-pub fn named(lists: &[String], driver: Option<&str>) -> Result<Vec<Named>, Error> {
+pub fn named(lists: &[String], driver: Option<&str>, unlisted: Unlisted<'_>) -> Result<Vec<Named>, Error> {
     let (mut devices, version) = (Vec::new(), driver.map(required_version).transpose()?);
     for word in words(lists) {
-        devices.extend(match parse(word, version) {
+        devices.extend(match parse(word, version, unlisted) {
             Err(_) if Path::new(word).is_file() || files::has_extension(word.as_ref(), "json") => {
                 from_json(&files::map(word.as_ref())?, version).map_err(|error| error.within(word))?
             }
@@ -104,65 +132,11 @@ fn wrong_driver(version: &str, name: &str) -> Error {
 }
 
 /// `DEVICE` or `DEVICE@VERSION`.
-pub fn parse(word: &str, driver: Option<DriverVersion>) -> Result<Named, Error> {
+pub fn parse(word: &str, driver: Option<DriverVersion>, unlisted: Unlisted<'_>) -> Result<Named, Error> {
     let (name, own) = word.split_once('@').map_or((word, None), |(name, version)| (name, Some(version)));
     let (name, driver) = (name.trim(), own.map(required_version).transpose()?.or(driver));
-    let (product, features) = name.split_at(name.find(':').unwrap_or(name.len()));
-    let by_product = || {
-        let is_one = !name.contains(['_', '.']);
-        Named::new(product, &format!("{}{features}", products::architecture(product).filter(|_| is_one)?), driver)
-    };
-    let architecture = if name.eq_ignore_ascii_case("host") { CpuLevel::BASELINE.to_string() } else { name.to_owned() };
-    let named = Named::new("", &architecture, driver).or_else(by_product).ok_or_else(|| {
-        Error::input(format!("`{name}` is not a device that is known"))
-            .help("give its architecture, such as sm_86 or gfx90a:xnack-; `packager devices` shows it on a machine that has one")
-    })?;
+    let (product, target) = names::understand(name)?;
+    unlisted.admit(&target)?;
+    let named = Named::new(&product, &target.to_string(), driver).ok_or_else(|| names::unknown(name))?;
     own.filter(|_| !named.has_driver()).map_or(Ok(named), |version| Err(wrong_driver(version, name)))
-}
-
-#[derive(Deserialize)]
-struct Listing {
-    devices: Vec<Listed>,
-}
-
-#[derive(Deserialize)]
-struct Listed {
-    #[serde(default)]
-    name: String,
-    target: String,
-    #[serde(default)]
-    driver: String,
-}
-
-/// The devices in what `packager devices --json` has printed. `driver` is for those that name none.
-pub fn from_json(bytes: &[u8], driver: Option<DriverVersion>) -> Result<Vec<Named>, Error> {
-    let refused = |why: &dyn fmt::Display| {
-        Error::input(format!("this is not a list of devices: {why}"))
-            .help("give the output of `packager devices --json`, in UTF-8")
-    };
-    if bytes.len() > LARGEST_FILE {
-        return Err(refused(&"it is larger than 1 MiB"));
-    }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let listing: Listing = serde_json::from_slice(text).map_err(|error| refused(&error))?;
-    of_listing(listing.devices, driver).map_err(|why| refused(&why))
-}
-
-/// This machine's devices.
-pub fn this() -> Result<Vec<Named>, Error> {
-    let found = || unibin::Result::<_>::Ok([unibin::Device::present()?, vec![unibin::Device::HOST.info()?]].concat());
-    let listed = |info: unibin::DeviceInfo| Listed { name: info.name, target: info.architecture, driver: info.driver };
-    of_listing(found().map_err(Error::input)?.into_iter().map(listed).collect(), None).map_err(Error::input)
-}
-
-/// A machine's different GPUs; if it has none, its CPU.
-fn of_listing(listed: Vec<Listed>, fallback: Option<DriverVersion>) -> Result<Vec<Named>, String> {
-    let mut devices = Vec::new();
-    for Listed { name, target, driver } in listed {
-        let device = Named::new(&name, &target, version(&driver).or(fallback))
-            .ok_or_else(|| format!("`{target}` is not an architecture"))?;
-        devices.extend((!devices.contains(&device)).then_some(device));
-    }
-    let (cpus, gpus): (Vec<_>, Vec<_>) = devices.into_iter().partition(|named| matches!(named.device, Device::Cpu(_)));
-    if gpus.is_empty() { cpus.last().map(|cpu| vec![cpu.clone()]).ok_or("it is empty".into()) } else { Ok(gpus) }
 }

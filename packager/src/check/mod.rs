@@ -1,12 +1,18 @@
 //! What will become of each kernel on a device.
 
+mod obstacles;
+mod ptx;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use unibin_format::advice::{self, Builder};
 use unibin_format::matching::{self, Device, Fit, Ranking, Refusal};
-use unibin_format::{Convention, Image, Target};
+use unibin_format::{Catalog, Convention, Entry, Image, Target, kernels_of};
 
 use crate::foreign::Format;
 use crate::inventory::Inventory;
+pub use obstacles::obstacles;
+pub use ptx::PtxTrial;
 
 /// How a kernel runs, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,19 +57,22 @@ pub struct Kernel<'a> {
     format: Option<Format>,
 }
 
-/// The kernels of examined `inventories`. Modules with names of their own may each have a kernel of one name.
+/// The kernels of one file's examined `inventories`. Each foreign module's stand by themselves.
 pub fn kernels<'a>(inventories: &'a [Inventory<'_>]) -> Vec<Kernel<'a>> {
-    let mut kernels = BTreeMap::new();
-    for (index, inventory) in inventories.iter().enumerate() {
+    let kernel = |entries: Vec<(&'a Catalog, &'a Entry)>, format| {
+        let images =
+            entries.iter().flat_map(|(catalog, entry)| entry.images.iter().map(|&index| &catalog.images[index]));
+        Kernel { name: &entries[0].1.name, images: images.collect(), format }
+    };
+    let (own, foreign): (Vec<_>, Vec<_>) = inventories.iter().partition(|inventory| inventory.bundle().is_some());
+    let catalogs: Vec<_> = own.iter().map(|inventory| &inventory.catalog).collect();
+    let mut kernels: Vec<_> = kernels_of(&catalogs).into_iter().map(|entries| kernel(entries, None)).collect();
+    for inventory in foreign {
         let catalog = &inventory.catalog;
-        for entry in catalog.kernels() {
-            let format = inventory.format_of(entry.module);
-            let key = (format.map(|_| index), &catalog.modules[entry.module].name, &entry.name);
-            let kernel = kernels.entry(key).or_insert_with(|| Kernel { name: &entry.name, images: Vec::new(), format });
-            kernel.images.extend(entry.images.iter().map(|&image| &catalog.images[image]));
-        }
+        kernels
+            .extend(catalog.kernels().map(|entry| kernel(vec![(catalog, entry)], inventory.format_of(entry.module))));
     }
-    kernels.into_values().collect()
+    kernels
 }
 
 /// The names of the `kernels` that have each outcome on `device`.
@@ -89,7 +98,7 @@ impl Kernel<'_> {
         let verdict = match candidates.first() {
             Some((_, Fit::Jit)) => Verdict::Jit,
             Some(_) => Verdict::Native,
-            None if is_region && is_cpu => Verdict::Native,
+            None if is_region && is_cpu && !has_host_image => Verdict::Native,
             None if is_region || has_host_image && !is_cpu => Verdict::HostOnly,
             None => Verdict::Never,
         };
@@ -98,31 +107,17 @@ impl Kernel<'_> {
             refused.retain(|(_, why)| *why != Refusal::OtherKind);
         }
         let refused: BTreeSet<_> = refused.into_iter().map(|(target, why)| (target.clone(), why)).collect();
+        let builder = match self.format {
+            None => Builder::of(self.images.iter().copied()),
+            Some(Format::Nvidia) => Builder::Nvcc,
+            Some(_) => Builder::Clang,
+        };
         let fix = match verdict {
             Verdict::Native => None,
-            _ if outdated.is_some() => Some("update the driver".to_owned()),
-            _ => self.fix(device, is_region, &refused),
+            // It runs, so there is nothing to say unless it could run better.
+            Verdict::Jit if builder.native_flag(device).is_none() => None,
+            _ => Some(advice::remedy(builder, device, refused.iter().map(|(_, why)| why))),
         };
         Outcome { verdict, chosen: candidates.first().map(|&(target, _)| target.clone()), refused, fix }
-    }
-
-    /// In the words of the tool that built it. `None` if that tool cannot build for the device.
-    fn fix(&self, device: &Device, is_region: bool, refused: &BTreeSet<(Target, Refusal)>) -> Option<String> {
-        let name = device.arch_flag();
-        let flag = match (self.format, device) {
-            _ if is_region => format!("--offload-arch={name}"),
-            (None, _) => format!("--arch {name}"),
-            (Some(Format::Nvidia), Device::Nvidia { sm, .. }) => {
-                format!("-gencode arch=compute_{},code={name}", sm.number)
-            }
-            (Some(Format::Nvidia), _) | (_, Device::Cpu(_)) => return None,
-            _ => format!("--offload-arch={name}"),
-        };
-        let is_outdated = refused.iter().any(|(_, why)| matches!(why, Refusal::DriverTooOld { .. }));
-        Some(if is_outdated {
-            format!("update the driver, or use an older tool kit to rebuild with {flag}")
-        } else {
-            format!("rebuild with {flag}")
-        })
     }
 }
