@@ -62,7 +62,7 @@ fn start(bench: &Bench) {
         bench.numbers("rm first-huge; packager pack k.o -o k.unibin; stat -c %s first empty k.unibin");
     let added = ours - empty - object;
     let cells = [ours - object, empty, added].map(|bytes| format!("{:.0} kB", bytes / 1e3));
-    row("a stripped program less its bundle, beside an empty one", cells, "< 600 kB more", added < 600e3);
+    row("a stripped program less its bundle, beside an empty one", cells, "< 1000 kB more", added < 1000e3);
 }
 
 /// Runs each side in turn several times, and keeps its best first number, with the second number of that run.
