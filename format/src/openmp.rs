@@ -8,7 +8,7 @@ pub const DEVICE_ENVIRONMENT: &str = "__omp_rtl_device_environment";
 pub const HOST_IMAGE_SYMBOL: &str = "__unibin_openmp_image";
 /// Marks a host image of target regions that is meant to work in the host's own memory. A bundle lists it as a global.
 pub const IN_PLACE_SYMBOL: &str = "__unibin_in_place";
-/// With a region's name after it, a function of such an image that asks for a team on each core. It takes the trip count.
+/// Alone or with a region's name after it, a function of such an image that lets the next region use every core.
 pub const SPREADER_PREFIX: &str = "__unibin_spread";
 /// What the globals start with in which an NVIDIA image lists its constructors. Each name ends with `_PRIORITY`.
 pub const CONSTRUCTOR_PREFIX: &str = "__init_array_object_";

@@ -9,6 +9,8 @@ use object::{Object, ObjectSection};
 use unibin_format::{CpuLevel, x86};
 
 const SECTION: &str = ".GCC.command.line";
+/// Where a linked file has the record of its highest level, since `llvm-strip` removes the other section.
+pub(crate) const LASTING_SECTION: &str = ".unibin_build";
 const START: &str = "unibin -march=";
 const IN_PLACE: &str = "--in-place";
 
@@ -40,8 +42,12 @@ impl fmt::Display for BuildRecord {
 }
 
 fn recorded_lines<'a>(file: &object::File<'a>) -> impl Iterator<Item = &'a str> {
-    let bytes = file.section_by_name(SECTION).and_then(|section| section.data().ok()).unwrap_or_default();
-    bytes.split(|&byte| byte == 0).filter_map(|line| str::from_utf8(line).ok())
+    let sections = [SECTION, LASTING_SECTION].map(|name| file.section_by_name(name)?.data().ok());
+    sections
+        .into_iter()
+        .flatten()
+        .flat_map(|bytes| bytes.split(|&byte| byte == 0))
+        .filter_map(|line| str::from_utf8(line).ok())
 }
 
 /// The level that the host code in `file` needs, if a record or a GNU property says.

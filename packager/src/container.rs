@@ -194,6 +194,28 @@ impl<'a> Program<'a> {
         self.segments.iter().any(|segment| segment.p_type == program_header::PT_INTERP)
     }
 
+    fn note_segments(&self) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments.iter().filter(|segment| segment.p_type == program_header::PT_NOTE)
+    }
+
+    /// Whether a loader, which reads notes in memory, finds those that the file has.
+    pub(crate) fn has_loaded_notes(&self) -> bool {
+        let loaded = Loaded::of(self.bytes, &self.segments);
+        let is_ours = |segment: &&ProgramHeader| {
+            memchr::memmem::find(&self.bytes[segment.file_range()], embed::NOTE_OWNER).is_some()
+        };
+        self.note_segments().filter(is_ours).all(|segment| {
+            let mut words = self.bytes[segment.file_range()].chunks_exact(8).zip((segment.p_vaddr..).step_by(8));
+            words.all(|(word, address)| embed::Memory::word(&loaded, address).is_some_and(|found| found == word))
+        })
+    }
+
+    /// Whether the notes lead elsewhere if their distances are taken as they stand.
+    pub(crate) fn has_moved_notes(&self) -> bool {
+        let segments = self.note_segments().map(|segment| (&self.bytes[segment.file_range()], segment.p_vaddr));
+        embed::notes(segments, &Loaded::of(&[], &[])) != self.notes
+    }
+
     /// The bytes that each bundle note points to, or as many of them as a file that is cut short has.
     fn sections(&self) -> Result<Vec<&'a [u8]>, Error> {
         let mut sections = Vec::new();

@@ -8,6 +8,7 @@ use object::{Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, Relo
 use object::{SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
 use unibin_format::{Bundle, Digest, embed, x86};
 
+use crate::build_record::{self, BuildRecord};
 use crate::{Error, files};
 
 /// The symbol that every object holding this bundle defines, and the signature of its COMDAT group.
@@ -20,12 +21,7 @@ pub fn signature(checksum: &Digest) -> String {
 /// It also claims the groups of the `absorbed` bundles, so a linker that meets it first drops those.
 pub fn write(bytes: &[u8], absorbed: &[Digest], path: &Path) -> Result<(), Error> {
     let bundle = Bundle::parse(bytes)?;
-    let mut object = Object::new(BinaryFormat::Elf, architecture(), Endianness::Little);
-    // GNU ld and gold honour SHF_GNU_RETAIN only under this OS ABI.
-    object.flags = FileFlags::Elf { os_abi: elf::ELFOSABI_GNU, abi_version: 0, e_flags: elf::FileFlags(0) };
-    // Otherwise a linker may record the file's own name, which for a merged object is random.
-    object.add_file_symbol(b"unibin".to_vec());
-
+    let mut object = new_object();
     let sections = add_bundle(&mut object, bytes).map_err(Error::input)?;
     let handles = add_section(&mut object, ".data.unibin", SectionKind::Data, elf::SHT_PROGBITS, WRITABLE);
     object.append_section_data(handles, &[0; 8], 8);
@@ -45,6 +41,54 @@ pub fn write(bytes: &[u8], absorbed: &[Digest], path: &Path) -> Result<(), Error
         add_group(&mut object, checksum, vec![empty]);
     }
 
+    finish(object, path)
+}
+
+/// Writes an object that gives a program a `record` which no `strip` removes, and keeps the symbols `hidden` inside it.
+pub fn write_markings(
+    record: Option<BuildRecord>,
+    hidden: impl Iterator<Item = String>,
+    path: &Path,
+) -> Result<(), Error> {
+    let mut object = new_object();
+    if let Some(record) = record {
+        let flags = elf::SHF_ALLOC.0 | elf::SHF_GNU_RETAIN.0;
+        let section = add_section(
+            &mut object,
+            build_record::LASTING_SECTION,
+            SectionKind::ReadOnlyData,
+            elf::SHT_PROGBITS,
+            flags,
+        );
+        object.append_section_data(section, format!("{record}\0").as_bytes(), 1);
+    }
+    // A linker gives a symbol the narrowest visibility that any object mentions it with.
+    for name in hidden {
+        let (kind, scope, section) = (SymbolKind::Unknown, SymbolScope::Linkage, SymbolSection::Undefined);
+        object.add_symbol(Symbol {
+            name: name.into(),
+            value: 0,
+            size: 0,
+            kind,
+            scope,
+            weak: true,
+            section,
+            flags: SymbolFlags::None,
+        });
+    }
+    finish(object, path)
+}
+
+fn new_object<'a>() -> Object<'a> {
+    let mut object = Object::new(BinaryFormat::Elf, architecture(), Endianness::Little);
+    // GNU ld and gold honour SHF_GNU_RETAIN only under this OS ABI.
+    object.flags = FileFlags::Elf { os_abi: elf::ELFOSABI_GNU, abi_version: 0, e_flags: elf::FileFlags(0) };
+    // Otherwise a linker may record the file's own name, which for a merged object is random.
+    object.add_file_symbol(b"unibin".to_vec());
+    object
+}
+
+fn finish(mut object: Object<'_>, path: &Path) -> Result<(), Error> {
     add_section(&mut object, ".note.GNU-stack", SectionKind::Other, elf::SHT_PROGBITS, 0);
     object.add_elf_gnu_property_u32(elf::GnuPropertyType(x86::CONTROL_FLOW_PROPERTY.0), x86::CONTROL_FLOW_PROPERTY.1);
     files::create(path, |file| object.write_stream(file).map_err(|error| io::Error::other(error.to_string())))

@@ -106,7 +106,13 @@ fn choose(catalog: &Catalog, lists: &[String]) -> Result<(BTreeSet<usize>, Vec<S
                 }
                 kept.extend(all.filter(|&index| *target(index) == ptx));
             }
-            _ => devices.extend(machine::named(&[word.to_owned()], None, unlisted)?),
+            _ => {
+                // As PyTorch and CMake ask for PTX.
+                if ["+ptx", "-virtual"].iter().any(|end| word.trim().to_ascii_lowercase().ends_with(end)) {
+                    kept.extend(all.filter(|&index| matches!(target(index), Target::Ptx(_))));
+                }
+                devices.extend(machine::named(&[word.to_owned()], None, unlisted)?);
+            }
         }
     }
     let (choices, kernels) = (choices(catalog), catalog.images_by_kernel());

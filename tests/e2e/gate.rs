@@ -106,3 +106,17 @@ fn the_folder_of_a_killed_run_is_removed_by_the_next() {
     assert_ne!(case.sh("find . -name '.unibin-*'"), "");
     assert_eq!(case.sh("packager pack k.o -o again.o; find . -name '.unibin-*'"), "");
 }
+
+#[test]
+fn code_that_the_loader_would_not_find_or_could_not_use_is_refused() {
+    let case = left_host("--offload-arch=sm_70,cpu");
+    case.sh("CC='linker-wrapper clang-19 -fopenmp -fPIC -DNAME=a -DVALUE=1'; $CC --offload-arch=sm_70 -shared $P/openmp/part.c -o gpu.so
+        objcopy -R .note.unibin gpu.so lost.so; $ROOT/.tools/release-0.1/sdk/bin/$CC --offload-arch=host -shared $P/openmp/part.c -o old.so
+        packager check gpu.so --device cpu; packager check old.so --device cpu; patchelf --set-rpath /$(printf 'x/%.0s' {1..200}) old.so");
+    refuses(&case, "app gpu.so --device cpu", &["1 do not run at all"]);
+    refuses(&case, "app lost.so --device A100", &["lost.so has lost the note"]);
+    refuses(&case, "old.so --device cpu", &["old.so has the loader of release 0.1"]);
+    refuses(&case, "app --device B200@12.2", &["needs 12.8 or newer"]);
+    case.sh("packager prune app --keep 7.0+PTX -o kept");
+    assert_eq!(case.listed("kept", "images", "kind"), "cubin ptx");
+}

@@ -237,8 +237,7 @@ fn each_driver_call_fails_in_turn() {
             let launches = ran.events(&format!("{other} launch")).len();
             assert_eq!(launches, if other == "HIP" { 6 } else { 3 }, "the other vendor is untouched by {function}");
             // Memory that the driver itself refuses to free cannot be freed.
-            let has_started =
-                !["cuDriverGetVersion", "cuInit", "hipInit"].contains(&&*function);
+            let has_started = !["cuDriverGetVersion", "cuInit", "hipInit"].contains(&&*function);
             let may_leak = function.contains("Free");
             assert!(
                 may_leak || ran.left_nothing_on(if has_started { 2 } else { 1 }),

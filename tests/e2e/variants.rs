@@ -26,6 +26,7 @@ fn each_file_runs_its_own_region_of_a_header() {
         "$CC main.o both.a",
         "$CC -flto -fuse-ld=lld main.o a.c b.c",
         "$CC -shared b.o -o libb.so; $CC main.o a.o ./libb.so",
+        "$ROOT/.tools/release-0.1/sdk/bin/$CC -shared b.c -o libb.so; $CC main.o a.o ./libb.so",
     ] {
         case.sh(&format!("{prologue}; {link} -o app"));
         for machine in [Machine::bare(), Machine::of("sm_80")] {

@@ -95,7 +95,15 @@ pub fn rewrite(
     if is_mixed && architectures.iter().all(|architecture| triple_of(architecture).is_some()) {
         let is_replaced = |place: usize| {
             let names_targets = |flag: &&str| words[place].as_bytes().starts_with(flag.as_bytes());
+            // It has been turned into a level.
+            let is_cpus_march = |place: usize| {
+                let triple = words[place].to_str().and_then(|word| word.strip_prefix("-Xopenmp-target"));
+                triple
+                    .is_some_and(|triple| triple.get(1..).map_or(all.iter().all(|t| x86::is_triple(t)), x86::is_triple))
+                    && words.get(place + 1).is_some_and(|flag| flag.as_bytes().starts_with(b"-march="))
+            };
             !is_forwarded(words, place) && ["-fopenmp-targets=", "--offload-arch="].iter().any(names_targets)
+                || (place.saturating_sub(1)..=place).any(is_cpus_march)
         };
         kept = (0..words.len()).filter(|&place| !is_replaced(place)).map(|place| words[place].clone()).collect();
         all.sort_by_key(|triple| family(triple));
@@ -156,13 +164,14 @@ impl CpuPlan {
                 "name `cpu` to ship a program, or `host` to test it with a CPU device that has memory of its own",
             ));
         }
-        let own = (0..words.len()).filter(|&place| !is_forwarded(words, place)).map(|place| &words[place]);
-        let mut flags: Vec<_> = own
-            .filter(|word| {
-                word.as_bytes().starts_with(b"-m") && !MACHINE_FLAGS_WITH_VALUE.iter().any(|flag| word == flag)
-            })
-            .collect();
-        let host_level = level_of(&flags)?;
+        let host_level = level_of(&machine_flags(words, |prefix| prefix == "-Xarch_host"))?;
+        let is_cpu_only = values(words, "-fopenmp-targets=").all(x86::is_triple);
+        let mut flags = machine_flags(words, |prefix| match prefix.strip_prefix("-Xopenmp-target") {
+            Some("") => is_cpu_only && architectures.is_empty(),
+            Some(triple) => x86::is_triple(&triple[1..]),
+            None => prefix == "-Xarch_device",
+        });
+        let device_level = level_of(&flags)?;
         let mut levels = BTreeSet::from_iter(architectures.iter().filter_map(|word| word.parse().ok()));
         levels.extend(CpuLevel::ALL.into_iter().filter(|_| is_in_place));
         if !levels.is_empty() {
@@ -172,10 +181,24 @@ impl CpuPlan {
             levels = levels.into_iter().map(|level| level.max(least)).collect();
         }
         if has_own_memory || levels.is_empty() {
-            levels.insert(host_level);
+            levels.insert(device_level);
         }
         Ok(Self { levels, record: BuildRecord { host_level, is_in_place } })
     }
+}
+
+/// The flags that choose instructions for one side. `is_for_it` says whether a word such as `-Xarch_host` leads there.
+fn machine_flags(words: &[OsString], is_for_it: impl Fn(&str) -> bool) -> Vec<&OsString> {
+    let mut flags = Vec::new();
+    for (place, word) in words.iter().enumerate() {
+        let is_heard = !is_forwarded(words, place) || is_for_it(&words[place - 1].to_string_lossy());
+        if is_heard && word.as_bytes().starts_with(b"-m") && !MACHINE_FLAGS_WITH_VALUE.iter().any(|flag| word == flag) {
+            flags.push(word);
+        } else if is_forwarded(words, place) && (word == "-target-feature" || word == "-target-cpu") {
+            flags.extend(words[place - 1..].iter().take(4));
+        }
+    }
+    flags
 }
 
 /// Our record, followed by the command line if the user wants that in the same place.

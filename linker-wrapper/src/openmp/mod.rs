@@ -12,13 +12,16 @@ mod objects;
 mod select;
 mod twins;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use unibin_packager::files::Scratch;
+use unibin_format::openmp::REGION_PREFIX;
+use unibin_packager::build_record::{self, BuildRecord};
+use unibin_packager::files::{self, Scratch};
 use unibin_packager::tools::{self, Tools};
-use unibin_packager::{Error, pack};
+use unibin_packager::{Error, elf_object, pack};
 
 use crate::line::Line;
 pub use host::{is_needed_by, is_needed_by_failure};
@@ -48,8 +51,8 @@ fn own_clang(line: &Line) -> Result<PathBuf, Error> {
 
 /// What comes of trying to link the device code.
 pub enum Images {
-    /// The packed object, unless there is no such code, and what to warn of.
-    Linked(Option<PathBuf>, Vec<String>),
+    /// The objects to add to the link, and what to warn of.
+    Linked(Vec<PathBuf>, Vec<String>),
     /// The host must first be linked again, with a changed copy in the place of each of these inputs.
     NeedCopies(Vec<(PathBuf, PathBuf)>),
 }
@@ -76,7 +79,7 @@ pub fn link_images(
     twins::refuse(&objects, &wanted)?;
     let (plans, mut warnings) = select::plan(&objects, &wanted, &tools)?;
     if plans.is_empty() {
-        return Ok(Images::Linked(None, warnings));
+        return Ok(Images::Linked(Vec::new(), warnings));
     }
     tools.find_assemblers(plans.iter().map(|plan| &plan.target), line.offload.cuda_path.as_deref())?;
 
@@ -90,5 +93,14 @@ pub fn link_images(
     }
     let object = scratch.join("regions.o");
     pack::pack(&images, &object, None)?;
-    Ok(Images::Linked(Some(object), warnings))
+    Ok(Images::Linked(vec![object, markings(draft, &wanted, scratch)?], warnings))
+}
+
+/// An object that keeps the level of the host's code on record, and each private region's identity to this file.
+fn markings(draft: &Path, wanted: &BTreeSet<String>, scratch: &Scratch) -> Result<PathBuf, Error> {
+    let (path, level) =
+        (scratch.join("markings.o"), build_record::host_level(&object::File::parse(&files::map(draft)?[..])?));
+    let record = level.map(|host_level| BuildRecord { host_level, is_in_place: false });
+    let private = wanted.iter().filter(|name| name.starts_with(REGION_PREFIX) && twins::may_be_private(name));
+    elf_object::write_markings(record, private.map(|region| format!(".{region}.region_id")), &path).map(|()| path)
 }

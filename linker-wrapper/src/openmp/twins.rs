@@ -24,7 +24,7 @@ fn split(region: &str) -> Option<(&str, &str)> {
 }
 
 /// Whether a region's function may be private to its file. Saying so of a shared one only makes the program larger.
-fn may_be_private(region: &str) -> bool {
+pub fn may_be_private(region: &str) -> bool {
     let Some(name) = split(region).and_then(|(_, function)| function.strip_prefix("__Z")) else { return true };
     let is_marked = name.as_bytes().windows(2).any(|pair| pair[0] == b'L' && pair[1].is_ascii_digit());
     is_marked || name.contains("_GLOBAL__N") || name.contains("$_")

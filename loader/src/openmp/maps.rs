@@ -162,6 +162,15 @@ impl Clauses {
     }
 }
 
+/// Only a `declare target` global has a copy there, and the host's own pointer must not be changed to lead to that.
+fn cannot_attach_in_place() -> Error {
+    error!(
+        Mapping,
+        "with --offload-arch=cpu, mapped data cannot hold a pointer into a `declare target` global\n\
+         help: take the variable out of `declare target`; or set UNIBIN_HOST_DEVICES=1, which copies all data"
+    )
+}
+
 impl Maps {
     /// # Safety
     /// The clauses are as clang passes them, and what they name stays valid for as long as the result is used.
@@ -267,6 +276,10 @@ impl Maps {
                         bases[index] = rebase(index, start);
                     } else if !component.has(bits::POINTEE) || component.has(bits::LITERAL) {
                         continue;
+                    }
+                    let is_moved = bases[index] != self.bases[index] as Address && !component.has(bits::PARAMETER);
+                    if table.is_in_place && is_moved && table.follow(component.base).is_none() {
+                        return Err(self.blame(Blamed(index, cannot_attach_in_place())));
                     }
                     if let Some((to, ..)) = table.attach_to(component.base, bases[index]) {
                         let (from, size) = (&raw const bases[index] as Address, size_of::<Address>());

@@ -160,6 +160,9 @@ pub unsafe fn data(site: &Site, construct: Construct, clauses: &Clauses) -> Resu
         let perform = |device| {
             let maps = Maps::read(device, clauses)?;
             match construct {
+                // The host may write to a struct between two constructs, and a copy would undo that.
+                Construct::Enter if device.works_in_place() => maps.enter().map(|bases| clauses.give_back(&bases)),
+                Construct::Exit if device.works_in_place() => maps.exit(),
                 Construct::Enter => maps.copy_holders(clauses).enter().map(|bases| clauses.give_back(&bases)),
                 Construct::Exit => maps.copy_holders(clauses).exit(),
                 Construct::Update => maps.update(),

@@ -16,6 +16,7 @@ use crate::error::{Result, error};
 use crate::{environment, sync::lock};
 
 const VERSION: u32 = 3;
+const NOWAIT: u64 = 1;
 const WORD: usize = size_of::<Address>();
 /// Two counters, and the address of the reduction buffer.
 const LAUNCH_ENVIRONMENT: usize = 2 * WORD;
@@ -69,8 +70,10 @@ impl Region {
             function.max_threads = function.max_threads.min(max_threads);
         }
         let reduction_bytes = reduction_size as usize * reduction_length as usize;
-        let spreader = CString::new([SPREADER_PREFIX.as_bytes(), name.to_bytes()].concat()).unwrap_or_default();
-        let spreader = if image.device.kind().is_gpu() { None } else { image.loaded.function(&spreader).ok() };
+        let spreader_for =
+            |name: &[u8]| image.loaded.function(&CString::new([SPREADER_PREFIX.as_bytes(), name].concat()).ok()?).ok();
+        let spreader =
+            [name.to_bytes(), b""].into_iter().filter(|_| !image.device.kind().is_gpu()).find_map(spreader_for);
         Ok(Self {
             name: name.to_string_lossy().into(),
             function,
@@ -81,9 +84,11 @@ impl Region {
     }
 
     /// It must come just before the region, on the same thread.
-    fn spread(&self, device: &Device, geometry: Geometry, trip_count: u64) -> Result {
+    fn spread(&self, device: &Device, geometry: Geometry, arguments: &Arguments) -> Result {
         let Some(function) = self.spreader else { return Ok(()) };
-        let (buffer, parameters) = ((&raw const trip_count).cast(), &[Parameter { offset: 0, size: WORD as u32 }]);
+        let words = [arguments.trip_count, arguments.flags & NOWAIT];
+        let (buffer, parameters) =
+            (words.as_ptr().cast(), &[0, WORD as u32].map(|offset| Parameter { offset, size: WORD as u32 }));
         let launch = Launch {
             function,
             convention: Convention::OpenMp,
@@ -92,7 +97,7 @@ impl Region {
             parameters,
             stream: std::ptr::null_mut(),
         };
-        // SAFETY: the function takes one word, and its image is loaded.
+        // SAFETY: the function takes two words, and its image is loaded.
         unsafe { device.launch("teams", &launch) }
     }
 
@@ -184,9 +189,7 @@ pub unsafe fn run(
         let maps = Maps::read(device, &arguments.clauses)?.copy_holders(&arguments.clauses);
         let mut bases = maps.enter()?;
         let geometry = region.geometry(device, has_teams, arguments).map_err(blame)?;
-        if has_teams {
-            region.spread(device, geometry, arguments.trip_count).map_err(blame)?;
-        }
+        region.spread(device, geometry, arguments).map_err(blame)?;
         launch(device, region, geometry, &maps.components[..arguments.clauses.len()], &mut bases).map_err(blame)?;
         maps.exit()
     }

@@ -11,7 +11,7 @@ use unibin_format::{Catalog, Convention, Entry, Image, Target, kernels_of};
 
 use crate::foreign::Format;
 use crate::inventory::Inventory;
-pub use obstacles::obstacles;
+pub use obstacles::{lost_code, obstacles};
 pub use ptx::PtxTrial;
 
 /// How a kernel runs, from best to worst.
@@ -78,12 +78,16 @@ pub fn kernels<'a>(inventories: &'a [Inventory<'_>]) -> Vec<Kernel<'a>> {
 /// The names of the `kernels` that have each outcome on `device`.
 pub fn outcomes<'a>(kernels: &[Kernel<'a>], device: &Device) -> BTreeMap<Outcome, Vec<&'a str>> {
     let mut outcomes = BTreeMap::<_, Vec<_>>::new();
-    kernels.iter().for_each(|kernel| outcomes.entry(kernel.on(device)).or_default().push(kernel.name));
+    let is_for_cpu_device =
+        |image: &&Image| image.convention == Convention::OpenMp && matches!(image.target, Target::Host(_));
+    let has_cpu_device = kernels.iter().any(|kernel| kernel.images.iter().any(is_for_cpu_device));
+    kernels.iter().for_each(|kernel| outcomes.entry(kernel.on(device, has_cpu_device)).or_default().push(kernel.name));
     outcomes
 }
 
 impl Kernel<'_> {
-    fn on(&self, device: &Device) -> Outcome {
+    /// Once any file has CPU images of its regions, the regions of every file are sent to the CPU device.
+    fn on(&self, device: &Device, has_cpu_device: bool) -> Outcome {
         let Ranking { mut candidates, mut refused } =
             matching::rank(self.images.iter().map(|&image| (&image.target, image)), device);
         // Other tool chains' programs do not use the loader.
@@ -98,7 +102,8 @@ impl Kernel<'_> {
         let verdict = match candidates.first() {
             Some((_, Fit::Jit)) => Verdict::Jit,
             Some(_) => Verdict::Native,
-            None if is_region && is_cpu && !has_host_image => Verdict::Native,
+            None if is_region && is_cpu && !has_cpu_device => Verdict::Native,
+            None if is_region && is_cpu && !has_host_image => Verdict::Never,
             None if is_region || has_host_image && !is_cpu => Verdict::HostOnly,
             None => Verdict::Never,
         };

@@ -1,11 +1,25 @@
 //! What keeps a program from running on a machine, whatever images it has.
 
+use memchr::memmem;
 use object::{Architecture, Object};
-use unibin_format::matching::Device;
+use unibin_format::{Bundle, DriverVersion, embed::Note, layout::MAGIC, matching::Device};
 
 use crate::build_record;
-use crate::container::Container;
+use crate::container::{Container, Program};
 use crate::machine::{Cpu, Named};
+
+/// Compute capabilities, with the first release of CUDA whose driver knows each.
+const FIRST_DRIVERS: [(u32, u32, u32); 9] = [
+    (86, 11, 1),
+    (87, 11, 4),
+    (89, 11, 8),
+    (90, 11, 8),
+    (100, 12, 8),
+    (103, 12, 9),
+    (110, 13, 0),
+    (120, 12, 8),
+    (121, 12, 9),
+];
 
 /// A sentence for each reason why the host code in `files` would not start on `machine`, or would not find its GPU.
 pub fn obstacles(files: &[Container], has_gpu_code: bool, machine: &Named) -> Vec<String> {
@@ -14,7 +28,37 @@ pub fn obstacles(files: &[Container], has_gpu_code: bool, machine: &Named) -> Ve
     if has_gpu_code && matches!(machine.device, Device::Cpu(_)) && !machine.driver_errors.is_empty() {
         obstacles.push("no GPU of this machine can be used until its driver is mended".into());
     }
+    if let Device::Nvidia { sm, driver: Some(has) } = machine.device
+        && let Some(&(_, major, minor)) = FIRST_DRIVERS.iter().find(|(number, ..)| *number == sm.number)
+        && let needs = (DriverVersion { major, minor })
+        && has < needs
+    {
+        obstacles.push(format!("a driver for CUDA {has} does not know this GPU, which needs {needs} or newer"));
+    }
     obstacles
+}
+
+/// Says so if `file` is a program whose bundle is still in it, where its loader would not find it.
+pub fn lost_code(file: &Container) -> Option<String> {
+    let (bytes, name) = (file.bytes()?, file.name());
+    let program = Program::parse(bytes).ok()??;
+    let is_bundle = |note: &Note| matches!(note, Note::Bundle { .. });
+    let has_old_loader = program.notes.iter().any(|note| matches!(note, Note::Loader { is_signed: false, .. }));
+    let is_findable = program.notes.iter().any(is_bundle) && program.has_loaded_notes();
+    if is_findable && has_old_loader && program.has_moved_notes() {
+        Some(format!(
+            "{name} has the loader of release 0.1, which cannot find device code after patchelf: link it again"
+        ))
+    } else if !is_findable
+        && !program.notes.is_empty()
+        && memmem::find_iter(bytes, &MAGIC).any(|at| Bundle::parse(&bytes[at..]).is_ok())
+    {
+        Some(format!(
+            "{name} has lost the note that leads to its device code: link it again, and change it with other tools"
+        ))
+    } else {
+        None
+    }
 }
 
 fn wrong_cpu(name: &str, bytes: &[u8], cpu: Cpu) -> Option<String> {

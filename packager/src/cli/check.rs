@@ -43,6 +43,7 @@ pub fn check(arguments: &Check, status: &mut ExitCode, out: &mut impl Write) -> 
         if arguments.no_libraries { Libraries::default() } else { Libraries::of(&arguments.files, &containers)? };
     containers.extend(found);
     let mut everywhere: Vec<_> = missing.iter().map(|(library, user)| not_found(library, user)).collect();
+    everywhere.extend(containers.iter().filter_map(check::lost_code));
 
     let mut files = containers.iter().map(Inventory::all).collect::<Result<Vec<_>, _>>()?;
     if files.iter().all(Vec::is_empty) {

@@ -78,7 +78,7 @@ const VARIANTS: [&str; 8] = ["", "TI", "SUPER", "TISUPER", "NVL", "XT", "XTX", "
 /// What NVIDIA adds to the name of a board in that of a virtual GPU.
 const VIRTUAL_VARIANTS: [&str; 7] = ["D", "DX", "X", "XM", "L", "P", "C"];
 /// What may follow it: form factors, and words that say nothing.
-const TRIMMINGS: &str = "D NVL PCIE OAM FHHL GPU NVGPU GRAPHICS LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION \
+const TRIMMINGS: &str = "D NVL NVL4 NVL72 PCIE OAM FHHL GPU NVGPU GRAPHICS LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION \
     WORKSTATION SERVER TENSOR CORE SUPERCHIP DEVELOPER KIT VF MXGPU";
 
 /// The words of a name in capitals, up to any that name a slice of the GPU.

@@ -13,25 +13,44 @@ int omp_get_device_num(void) { return (int)__unibin_environment[1]; }
 int omp_is_initial_device(void) { return 0; }
 void *llvm_omp_target_dynamic_shared_alloc(void) { return 0; }
 
-#ifdef SPREAD
-int omp_get_max_teams(void), omp_get_max_threads(void), omp_get_num_procs(void), omp_in_parallel(void);
+#ifdef UNIBIN_IN_PLACE
+int omp_get_max_teams(void), omp_get_max_threads(void), omp_get_num_procs(void), omp_get_active_level(void);
+void omp_set_max_active_levels(int levels);
 int __kmpc_global_thread_num(const void *location);
-void __kmpc_push_num_teams(const void *location, int thread, int teams, int threads);
+void __real___kmpc_push_num_teams(const void *location, int thread, int teams, int threads);
 
-/* libomp starts one team unless it is told otherwise, which leaves one core to a region that has no `parallel`. The
- * loader calls this just before such a region, whose own `num_teams` clause still has the last word. */
-static void spread(unsigned long trip_count) {
+static _Thread_local int wanted_teams;
+
+/* A `thread_limit` clause alone must not take back what `spread` has asked for. */
+void __wrap___kmpc_push_num_teams(const void *location, int thread, int teams, int threads) {
+    if (!teams && wanted_teams) {
+        int share = omp_get_max_threads() / wanted_teams;
+        teams = wanted_teams, threads = threads < share ? threads : share;
+    }
+    __real___kmpc_push_num_teams(location, thread, teams, threads);
+}
+
+/* The loader calls this just before a region. libomp runs a `nowait` one inside a parallel region of its own. */
+EXPORTED void __unibin_spread(unsigned long trip_count, unsigned long is_nowait) {
+    (void)trip_count;
+    wanted_teams = 0;
+    if (is_nowait) omp_set_max_active_levels(omp_get_active_level() + 2);
+}
+
+/* Or this, if the region has teams and no `parallel`: libomp starts one team unless it is told otherwise. */
+static void spread(unsigned long trip_count, unsigned long is_nowait) {
     static const struct {
         int flags[4];
         const char *source;
     } location = {{0}, ";unknown;unknown;0;0;;"};
+    __unibin_spread(trip_count, is_nowait);
     int teams = omp_get_max_threads() < omp_get_num_procs() ? omp_get_max_threads() : omp_get_num_procs();
     if (trip_count < (unsigned long)teams) teams = (int)trip_count;
-    if (teams > 1 && !omp_get_max_teams() && !omp_in_parallel())
-        __kmpc_push_num_teams(&location, __kmpc_global_thread_num(&location), teams, 0);
+    if (teams > 1 && !omp_get_max_teams() && (is_nowait || !omp_get_active_level()))
+        __real___kmpc_push_num_teams(&location, __kmpc_global_thread_num(&location), wanted_teams = teams, 0);
 }
 
 /* The wrapper adds one of these for each such region. */
 #define SPREADER(number, symbol) \
-    EXPORTED void spread_##number(unsigned long) __asm__(symbol) __attribute__((alias("spread")));
+    EXPORTED void spread_##number(unsigned long, unsigned long) __asm__(symbol) __attribute__((alias("spread")));
 #endif

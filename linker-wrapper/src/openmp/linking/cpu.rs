@@ -35,7 +35,7 @@ impl Job<'_> {
         link.arg(format!("-DUNIBIN_LEVEL={}", level.number()))
             .args(self.plan.is_in_place.then_some("-DUNIBIN_IN_PLACE"));
         let spreaders = if self.plan.is_in_place { self.spreaders()? } else { String::new() };
-        link.args((!spreaders.is_empty()).then_some("-DSPREAD"));
+        link.args(self.plan.is_in_place.then_some("-Wl,--wrap=__kmpc_push_num_teams"));
         link.arg("-xc")
             .arg(self.source("cpu.c", &(include_str!("cpu.c").to_owned() + &spreaders))?)
             .arg("-o")
