@@ -13,6 +13,7 @@ mod driver;
 pub mod embed;
 mod encode;
 mod error;
+pub mod hidden;
 pub mod known;
 pub mod layout;
 pub mod matching;

@@ -8,6 +8,7 @@ pub mod driver;
 mod host;
 pub mod level;
 mod linking;
+mod main_thread;
 mod objects;
 mod select;
 mod twins;

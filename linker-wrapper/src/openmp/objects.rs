@@ -110,6 +110,9 @@ fn examine(bytes: &[u8], folder: &Path, tools: &Tools) -> Result<Option<Object>,
                 *level =
                     (*level).max(if is_bitcode { level::of_bitcode(&path, tools) } else { level::of_object(&path) }?);
             }
+            if is_bitcode {
+                super::main_thread::make_room(&path, &target, tools)?;
+            }
             units.push(Unit { target, is_bitcode, path });
         }
     }

@@ -36,6 +36,8 @@ functions!(Own {
     attribute(*mut c_int, Attribute, CUdevice);
     memory(*mut usize, CUdevice);
     retain_context(*mut CUcontext, CUdevice);
+    get_context(*mut CUcontext);
+    set_context(CUcontext);
     push_context(CUcontext);
     pop_context(*mut CUcontext);
     set_function_attribute(CUfunction, CUfunction_attribute, c_int);
@@ -93,6 +95,8 @@ impl Cuda {
                     attribute: "cuDeviceGetAttribute",
                     memory: "cuDeviceTotalMem_v2",
                     retain_context: "cuDevicePrimaryCtxRetain",
+                    get_context: "cuCtxGetCurrent",
+                    set_context: "cuCtxSetCurrent",
                     push_context: "cuCtxPushCurrent_v2",
                     pop_context: "cuCtxPopCurrent_v2",
                     set_function_attribute: "cuFuncSetAttribute",
@@ -174,8 +178,19 @@ impl Vendor for Cuda {
         name
     }
 
+    /// A thread that had no context keeps ours. Finding none, CUDA's runtime library would choose one, perhaps of another
+    /// device than the program's data is on.
     fn with_current<T>(&self, device: &Device, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let context = self.context(device)?;
+        let (context, mut previous) = (self.context(device)?, null_mut());
+        // SAFETY: it writes one handle.
+        unsafe { call!(self, self.own.get_context, &mut previous) }?;
+        if previous.is_null() {
+            // SAFETY: the context is retained.
+            unsafe { call!(self, self.own.set_context, context) }?;
+        }
+        if previous.is_null() || previous == context {
+            return work();
+        }
         // SAFETY: the context is retained.
         unsafe { call!(self, self.own.push_context, context) }?;
         let result = work();
@@ -186,7 +201,13 @@ impl Vendor for Cuda {
 
     fn details(&self, device: &Device) -> Details {
         let pageable = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device.handle);
-        Details { shares_memory: pageable == Ok(1), has_heap: true, stack_size: None, clock_rate: 1_000_000_000 }
+        Details {
+            shares_memory: pageable == Ok(1),
+            has_heap: true,
+            stack_size: None,
+            largest_stack: usize::MAX,
+            clock_rate: 1_000_000_000,
+        }
     }
 
     fn limit_setter(&self) -> Result<gpu::SetLimit> {

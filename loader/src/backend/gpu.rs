@@ -137,6 +137,9 @@ pub trait Vendor: Sync + 'static {
     /// Checks or arranges whatever this vendor needs before a launch.
     fn prepare(&self, launch: &Launch<'_>) -> Result;
 
+    /// Changes in an image what this release of the driver would misread.
+    fn adapt(&self, _image: &mut [u8]) {}
+
     /// Takes back what a failed call has left on this thread for the program's own code to find.
     fn forget_failure(&self) {}
 
@@ -292,6 +295,7 @@ impl<V: Vendor> Backend for Gpu<V> {
         if let Target::Ptx(_) = image.target {
             bytes = [unibin_format::ptx_text(&bytes), &[0]].concat();
         }
+        self.vendor.adapt(&mut bytes);
         let mut handle = null_mut();
         // SAFETY: the image is whole, as its hash has shown, and outlives the module.
         self.current(|vendor, calls| unsafe { call!(vendor, calls.load, &mut handle, bytes.as_ptr().cast()) })?;

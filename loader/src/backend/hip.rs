@@ -4,11 +4,11 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use unibin_format::{DriverVersion, Gfx, Platform, matching};
+use unibin_format::{DriverVersion, Gfx, Platform, hidden, matching};
 
 use super::discovery::{Discovered, Missing};
 use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
-use super::{Details, DeviceType, Found, Launch, Properties};
+use super::{Details, DeviceType, Found, Launch, Limit, Properties};
 use crate::environment;
 use crate::error::{Result, error};
 
@@ -42,6 +42,7 @@ functions!(Own {
     memory(*mut usize, c_int);
     get_device(*mut c_int);
     set_device(c_int);
+    get_limit(*mut usize, c_int);
     take_last_error();
 });
 
@@ -51,6 +52,8 @@ struct Hip {
     set_limit: Result<gpu::SetLimit>,
     error_name: Named<unsafe extern "C" fn(c_int) -> *const c_char>,
     layout: PropertyLayout,
+    /// Known once it has started.
+    version: OnceLock<DriverVersion>,
 }
 
 pub fn discover() -> Discovered {
@@ -66,7 +69,7 @@ pub fn discover() -> Discovered {
         hip.check_start(Platform::Rocm, hip.own.count.name, (hip.own.count.call)(&mut count))?;
     }
     let version = DriverVersion { major: version as u32 / 10_000_000, minor: version as u32 / 100_000 % 100 };
-    gpu::check_version(Platform::Rocm, version)?;
+    gpu::check_version(Platform::Rocm, *hip.version.get_or_init(|| version))?;
     Ok((0..count).map(|ordinal| hip.describe(ordinal, version)).collect())
 }
 
@@ -109,6 +112,7 @@ impl Hip {
                     memory: "hipDeviceTotalMem",
                     get_device: "hipGetDevice",
                     set_device: "hipSetDevice",
+                    get_limit: "hipDeviceGetLimit",
                     take_last_error: "hipGetLastError",
                 }
             );
@@ -132,8 +136,19 @@ impl Hip {
                 }
             );
             let set_limit = library.function("hipDeviceSetLimit").map(|found| found.typed());
-            Ok(Self { common, own, set_limit, error_name: library.function("hipGetErrorName")?.typed(), layout })
+            Ok(Self {
+                common,
+                own,
+                set_limit,
+                error_name: library.function("hipGetErrorName")?.typed(),
+                layout,
+                version: OnceLock::new(),
+            })
         }
+    }
+
+    fn release(&self) -> (u32, u32) {
+        self.version.get().map_or((0, 0), |version| (version.major, version.minor))
     }
 
     fn describe(&'static self, ordinal: c_int, driver: DriverVersion) -> Result<Found> {
@@ -185,11 +200,26 @@ impl Vendor for Hip {
             asked.ok().map(|()| value as u64).filter(|&value| value > 0)
         };
         let kilohertz = attribute(WALL_CLOCK_RATE).unwrap_or(USUAL_CLOCK_RATE);
+        let mut stack = 0;
+        // SAFETY: it writes one number. If it fails, the stack counts as too small.
+        let _ = self
+            .with_current(&device, || unsafe { call!(self, self.own.get_limit, &mut stack, Limit::Stack as c_int) });
         Details {
             shares_memory: attribute(PAGEABLE_MEMORY_ACCESS).is_some(),
             has_heap: false,
-            stack_size: Some(STACK_SIZE),
+            stack_size: (stack < STACK_SIZE).then_some(STACK_SIZE),
+            largest_stack: match self.release() {
+                (5, ..3) => 1 << 10,
+                (5, 6..) | (6, ..3) => 16 << 10,
+                _ => usize::MAX,
+            },
             clock_rate: kilohertz * 1000,
+        }
+    }
+
+    fn adapt(&self, image: &mut [u8]) {
+        if self.release() < (6, 1) {
+            hidden::withdraw(image, hidden::DYNAMIC_LDS_SIZE);
         }
     }
 
@@ -278,6 +308,7 @@ mod tests {
             own.memory = hipDeviceTotalMem(_, _);
             own.get_device = hipGetDevice(_);
             own.set_device = hipSetDevice(_);
+            own.get_limit = hipDeviceGetLimit(_, _);
             own.take_last_error = hipGetLastError();
             common.allocate = hipMalloc(_, _);
             common.free = hipFree(_);

@@ -88,6 +88,8 @@ pub struct Details {
     pub has_heap: bool,
     /// The bytes of stack that a thread needs for calls whose depth is not known, if the driver's own choice is too few.
     pub stack_size: Option<usize>,
+    /// The most that the driver gives, whatever it is asked for.
+    pub largest_stack: usize,
     /// The ticks in a second of its wall clock.
     pub clock_rate: u64,
 }
@@ -97,6 +99,17 @@ pub struct Details {
 pub enum Limit {
     Stack = 0,
     Heap = 2,
+}
+
+impl Limit {
+    /// What the environment asks for.
+    pub fn asked(self) -> Result<Option<usize>> {
+        let name = match self {
+            Self::Stack => "LIBOMPTARGET_STACK_SIZE",
+            Self::Heap => "LIBOMPTARGET_HEAP_SIZE",
+        };
+        crate::environment::number(name, isize::MAX as usize)
+    }
 }
 
 /// An address in a device's memory.

@@ -14,11 +14,12 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use unibin_format::Image;
+use unibin_format::{Convention, Image, Target};
 
 use crate::backend::{Backend, Details, DeviceType, Found, Limit, LoadedImage, Properties, Stream};
 use crate::environment;
 use crate::error::Result;
+use crate::log::log;
 pub use argument::{Argument, Blamed};
 pub use copy::{Copying, Rectangle};
 pub use data::{Allocation, Operation, Work};
@@ -84,8 +85,27 @@ impl Device {
         self.backend.activate()
     }
 
-    pub fn set_limit(&self, limit: Limit, bytes: usize) -> Result {
-        self.backend.set_limit(limit, bytes)
+    /// Sets the limits that the code of `image` depends on. CUDA fixes the size of the heap when it loads such code.
+    pub fn set_limits_for(&self, image: &Image) -> Result {
+        let is_region = image.convention == Convention::OpenMp;
+        // Earlier code objects have room for calls of unknown depth built in.
+        let has_dynamic_stack = matches!(image.target, Target::Amd(_)) && image.version >= 5;
+        if !self.kind().is_gpu() || !is_region && !has_dynamic_stack {
+            return Ok(());
+        }
+        let (details, asked) = (self.details(), Limit::Stack.asked()?);
+        if asked.is_some_and(|bytes| bytes > details.largest_stack) {
+            let most = details.largest_stack;
+            log!(Warning, "{self}: this driver gives a thread at most {most} bytes of stack\nhelp: update it");
+        }
+        let heap = Limit::Heap.asked()?.filter(|_| details.has_heap);
+        for (limit, bytes) in [(Limit::Stack, asked.or(details.stack_size)), (Limit::Heap, heap)] {
+            // A driver refuses once a kernel has used the heap, as one of another library's may have.
+            if let Some(Err(error)) = bytes.map(|bytes| self.backend.set_limit(limit, bytes)) {
+                log!(Info, "{self}: a limit stays as it is: {error}");
+            }
+        }
+        Ok(())
     }
 
     /// `bytes` are those of `image`.

@@ -17,6 +17,11 @@ use crate::runtime::NEEDS_SHARED_MEMORY;
 const MOST_HEAP: u64 = 512 << 20;
 const WORD: usize = size_of::<Address>();
 
+/// What the environment asks for each team.
+pub fn dynamic_shared_bytes() -> Result<u32> {
+    Ok(environment::number("LIBOMPTARGET_SHARED_MEMORY_SIZE", i32::MAX as usize)?.unwrap_or(0) as u32)
+}
+
 /// A `declare target` global, or an `indirect` function.
 pub struct Symbol<'a> {
     pub name: &'a CStr,
@@ -145,18 +150,12 @@ impl Image {
         let [number, count, debug] = device.environment(device_count)?.map(u64::from);
         // The most warps that the device runs at once.
         let warps = u64::from(device.properties.cores) * 64;
-        let fields = [debug | count << 32, number, details.clock_rate, table, functions.len() as u64, warps];
+        let shared = u64::from(dynamic_shared_bytes()?);
+        let fields =
+            [debug | count << 32, number | shared << 32, details.clock_rate, table, functions.len() as u64, warps];
         self.write_global(&CString::new(DEVICE_ENVIRONMENT).unwrap_or_default(), &fields)?;
-        let stack = environment::number("LIBOMPTARGET_STACK_SIZE", isize::MAX as usize)?.or(details.stack_size);
-        let heap = environment::number("LIBOMPTARGET_HEAP_SIZE", isize::MAX as usize)?;
-        for (limit, bytes) in [(Limit::Stack, stack), (Limit::Heap, heap.filter(|_| details.has_heap))] {
-            // A driver refuses once a kernel has used the heap, as one of another library's may have.
-            if let Some(Err(error)) = bytes.map(|bytes| device.set_limit(limit, bytes)) {
-                crate::log::log!(Info, "{device}: a limit stays as it is: {error}");
-            }
-        }
         if !details.has_heap {
-            let size = heap.unwrap_or(MOST_HEAP.min(device.properties.memory / 32) as usize);
+            let size = Limit::Heap.asked()?.unwrap_or(MOST_HEAP.min(device.properties.memory / 32) as usize);
             let pool = [self.allocate(size)?, size as u64];
             self.write_global(c"__omp_rtl_device_memory_pool", &pool)?;
         }

@@ -52,6 +52,8 @@ pub struct Region {
     mode: Mode,
     /// The size of the buffer in which teams combine their results.
     reduction_bytes: usize,
+    /// The dynamic shared memory that each of its teams gets at least.
+    shared_bytes: u32,
     /// On a CPU, what to call first so that its teams use every core.
     spreader: Option<Function>,
 }
@@ -66,8 +68,17 @@ impl Region {
         image.read_global(&settings, &mut words)?;
         let [bytes, _, max_threads, _, _, reduction_size, reduction_length] = words;
         let mode = [Mode::Bare, Mode::Generic, Mode::Spmd, Mode::Converted].get(usize::from(bytes.to_le_bytes()[2]));
+        let main_warp = if mode == Some(&Mode::Generic) { image.device.properties.architecture.warp_size() } else { 0 };
         if max_threads as i32 > 0 {
-            function.max_threads = function.max_threads.min(max_threads);
+            function.max_threads = function.max_threads.min(max_threads + main_warp);
+        }
+        if function.max_threads < main_warp {
+            return Err(error!(
+                Argument,
+                "it is built for {} threads, and its main thread alone needs {main_warp}\n\
+                 help: link it again, or raise its thread_limit",
+                function.max_threads
+            ));
         }
         let reduction_bytes = reduction_size as usize * reduction_length as usize;
         let spreader_for =
@@ -79,6 +90,7 @@ impl Region {
             function,
             mode: *mode.unwrap_or(&Mode::Bare),
             reduction_bytes,
+            shared_bytes: super::image::dynamic_shared_bytes()?,
             spreader,
         })
     }
@@ -112,15 +124,23 @@ impl Region {
             let [grid, block] = [teams, threads].map(|sizes| sizes.map(|size| (size as i32).max(1) as u32));
             return geometry::choose(Wish::Grid { grid, block, shared_bytes }, &can);
         }
-        let or_else = |clause: u32, variable| if clause as i32 > 0 { clause } else { variable };
-        let teams = if has_teams { or_else(teams[0], FROM_ENVIRONMENT[0]) } else { 1 };
-        let mut threads = or_else(threads[0], FROM_ENVIRONMENT[1]);
-        if self.mode == Mode::Generic && threads > 0 {
-            threads = threads.saturating_add(device.properties.architecture.warp_size());
-        }
+        let [teams, threads] =
+            [if has_teams { teams[0] } else { 1 }, threads[0]].map(|clause| (clause as i32).max(0) as u32);
+        let [most_teams, most_threads] = *FROM_ENVIRONMENT;
+        let main_warp = if self.mode == Mode::Generic { device.properties.architecture.warp_size() } else { 0 };
+        // The variables only cap what the clauses leave open.
+        let can = match (threads, most_threads) {
+            (0, 1..) => Abilities { max_threads: max_threads.min(most_threads.saturating_add(main_warp)), ..can },
+            _ => can,
+        };
+        let threads = if threads > 0 { threads + main_warp } else { 0 };
         let limits = |threads| geometry::choose(Wish::Limits { teams, threads, trip_count }, &can);
         let block = limits(threads)?.block;
-        let grid = limits(if self.mode == Mode::Spmd { threads } else { 1 })?.grid;
+        let mut grid = limits(if self.mode == Mode::Spmd { threads } else { 1 })?.grid;
+        if teams == 0 && most_teams > 0 {
+            grid[0] = grid[0].min(most_teams);
+        }
+        let shared_bytes = shared_bytes.max(self.shared_bytes);
         Ok(Geometry { grid, block, shared_bytes, cpu_threads: 1 })
     }
 }

@@ -282,6 +282,7 @@ impl Carrier {
             return Ok(loaded.clone());
         }
         device.activate()?;
+        device.set_limits_for(definition.image)?;
         let bytes =
             self.bundles[definition.bundle].read(definition.image).map_err(|e| super::unreadable(&self.name, &e))?;
         let loaded = device.load(definition.image, bytes).map_err(|error| match error.kind() {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use unibin_format::{Gfx, Model, Sm, Target, x86};
+use unibin_format::{Gfx, Model, Sm, Target, hidden, x86};
 
 use super::depfile;
 use crate::files::{self, Scratch};
@@ -81,13 +81,18 @@ impl Job<'_> {
         let attempt = |library| {
             let mut clang = self.gpu_clang(output, library)?;
             clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-Wl,--no-undefined"]);
+            clang.args(["-mllvm", crate::tools::AMD_EXACT_DIVISION]);
             clang.arg(format!("-mcpu={gfx}")).args((!is_chosen).then(|| format!("{VERSION_FLAG}{version}")));
             self.execute(clang)
         };
-        self.check(match attempt(None)? {
+        let warnings = self.check(match attempt(None)? {
             Err(text) if text.contains("symbol: __ocml_") => attempt(Some(self.tools.math_library(self.target)?))?,
             said => said,
-        })
+        })?;
+        // No library that calls the host is ever linked in.
+        let mut bytes = files::map(output)?.to_vec();
+        hidden::withdraw(&mut bytes, hidden::HOSTCALL_BUFFER);
+        files::create(output, |file| file.write_all(&bytes)).map(|()| warnings)
     }
 
     fn shared_object(&self, output: &Path) -> Result<String, Error> {

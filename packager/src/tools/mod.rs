@@ -16,6 +16,9 @@ use nvidia::{Ptxas, capabilities_in};
 use run::ask;
 pub use run::{Said, execute, failure, output};
 
+/// An option of LLVM for all AMD code. Without it, LLVM 19 divides `(size_t)-1` as if it had 32 bits.
+pub const AMD_EXACT_DIVISION: &str = "-amdgpu-codegenprepare-disable-idiv-expansion";
+
 /// An environment variable. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())

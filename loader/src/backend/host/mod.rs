@@ -51,7 +51,13 @@ type Trampoline = unsafe extern "C" fn(buffer: *const u8, team: u32, teams: u32)
 
 impl Backend for Cpu {
     fn details(&self) -> Details {
-        Details { shares_memory: true, has_heap: true, stack_size: None, clock_rate: 1_000_000_000 }
+        Details {
+            shares_memory: true,
+            has_heap: true,
+            stack_size: None,
+            largest_stack: usize::MAX,
+            clock_rate: 1_000_000_000,
+        }
     }
 
     fn allocate(&self, size: usize) -> Result<Address> {
