@@ -56,7 +56,7 @@ fn each_verdict_has_its_reasons_its_fix_and_its_status() {
 
 #[test]
 fn many_devices_are_a_matrix_and_a_customers_file_stands_for_their_machine() {
-    let (case, machine) = (case(), Machine::of("sm_80,sm_80,gfx906"));
+    let (case, machine) = (case(), Machine::of("sm_80,sm_80,gfx906").with("SIM_HIP_VERSION", "60342131"));
     let matrix = case.fails(&Machine::bare(), "packager check app --device A100,T4 --device gfx906", &[]).stdout;
     let rows: Vec<_> =
         matrix.lines().take(4).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();

@@ -58,7 +58,7 @@ fn the_driver_is_found_by_its_soname_and_a_toolkits_stub_is_not() {
 #[test]
 fn flags_then_variables_choose_the_device_and_the_path() {
     let case = example("saxpy", "main");
-    let machine = Machine::of("sm_70,sm_80,gfx906,cpu").with("UNIBIN_HIP_LIBRARY", Machine::hip_driver(6));
+    let machine = Machine::of("sm_70,sm_80,gfx906,cpu").with("UNIBIN_HIP_LIBRARY", Machine::hip_driver(5));
     for (command, expected) in [
         ("./app", "(sm_70), acc"),
         ("./app --offload-model=omp", "(sm_70), omp"),
@@ -125,11 +125,13 @@ fn features_suffixes_and_generic_targets_are_matched() {
         (GFX90A, GFX90A),
         ("gfx906:sramecc+:xnack-", "gfx9-generic"),
         ("gfx942:sramecc+:xnack-:future+", "gfx942"),
-        ("gfx1100", "gfx1100"),
-        ("gfx1201", "gfx1201"),
     ] {
         let ran = case.passes(&Machine::of(device), "./app k");
         assert!(ran.stdout == "5" && ran.events("load")[0].ends_with(&format!("={image}")), "{ran:?}");
+    }
+    for device in ["gfx1100", "gfx1201"] {
+        let ran = case.try_on(&Machine::of(device), "./app k");
+        assert!(ran.events("load")[0].ends_with(device) && ran.stderr.contains("loaded but not executed"), "{ran:?}");
     }
     case.fails(
         &Machine::of("gfx90a:sramecc-:xnack-"),

@@ -45,14 +45,12 @@ fn follow(name: &str) -> Case {
     let lines = blocks.flat_map(str::lines).filter(|line| !RUN_ELSEWHERE.iter().any(|start| line.starts_with(start)));
     let before = PAGES.iter().find(|page| page.0 == name).unwrap().1;
     case.kernels("all.o", &format!("$ROOT/examples/saxpy/kernels.c --arch {}", unibin_tests::ALL_TARGETS));
-    // The one command that asks for a GPU gets a simulated one, with the host's build for the new image's twin.
+    // The one command that asks for a GPU gets a simulated one.
     let script = before.iter().copied().chain(lines).collect::<Vec<_>>().join("\n");
     match script.split_once("./app --offload-model=omp --offload-device=amd\n") {
         None => drop(case.sh(&script)),
         Some((build, rest)) => {
-            let images = case.sh(&format!("{build} packager extract app -o images"));
-            let image = |end: &str| images.lines().find(|file| file.ends_with(end)).unwrap();
-            case.twin(image(".hsaco"), image("x86-64.so"));
+            case.sh(build);
             let ran = case.on(&Machine::of("gfx90a"), &script[build.len()..script.len() - rest.len()]);
             assert_eq!(ran.events("launch").len(), 1);
             case.sh(rest);
@@ -79,7 +77,6 @@ fn the_tutorial_works_and_its_program_runs_from_an_empty_folder_on_mixed_machine
     for file in ["simulation", "libparticles.so"] {
         let images = customer.sh(&format!("packager extract {file} -o images-{file}"));
         let image = |end: &str| images.lines().find(|file| file.ends_with(end)).unwrap();
-        customer.twin(image(".hsaco"), image("x86-64.so"));
         customer.twin(image("sm_80.cubin"), image(".ptx"));
     }
     drop(case);

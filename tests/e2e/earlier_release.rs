@@ -51,7 +51,7 @@ fn its_loader_shares_a_process_with_todays_whichever_comes_first() {
         build old a 1; build env b 2; clang-19 -std=c23 main.c ./liba.so ./libb.so -o regions");
     for (first, second, argument) in [("old", "env", "a"), ("env", "old", "")] {
         case.sh(&format!("cp {first}.so a.so; cp {second}.so b.so"));
-        for machine in [Machine::of("cpu"), Machine::of("sm_80")] {
+        for machine in [Machine::of("cpu"), crate::lasting("sm_80")] {
             // One library maps the data that the other computes on.
             case.passes(&machine, "./kernels");
             let log =

@@ -68,7 +68,7 @@ fn devices_shows_what_the_loader_sees() {
     let (case, machine) = (Case::new(), Machine::of("sm_86,gfx90a:xnack-:sramecc+"));
     let table = case.on(&machine, "packager devices | tr -s ' '").stdout;
     assert!(
-        table.contains("nvidia sm_86 Simulated NVIDIA 4 1.1 GB CUDA 13.0\namd gfx90a:sramecc+:xnack- Simulated AMD"),
+        table.contains("nvidia sm_86 Simulated NVIDIA 4 4.3 GB CUDA 13.0\namd gfx90a:sramecc+:xnack- Simulated AMD"),
         "{table}"
     );
     let json: serde_json::Value = serde_json::from_str(&case.on(&machine, "packager devices --json").stdout).unwrap();

@@ -47,7 +47,7 @@ fn cargo_install_from_git_works_with_the_checkout_deleted() {
 fn the_crates_package_cleanly() {
     let ran = Case::new().on(
         &unibin_tests::Machine::bare(),
-        &format!("{COPY}; cd copy; cargo package --workspace --exclude unibin-tests --exclude unibin-bench --exclude unibin-ptx-simulator; ls target/package/*.crate"),
+        &format!("{COPY}; cd copy; cargo package --workspace --exclude unibin-tests --exclude unibin-bench --exclude unibin-gpu-simulator; ls target/package/*.crate"),
     );
     // The project has no public address to put in its manifests.
     let mut warnings =

@@ -2,7 +2,7 @@
 
 use unibin_tests::{Case, Machine};
 
-use crate::{FEW, named};
+use crate::{FEW, lasting, named};
 
 #[test]
 fn each_file_keeps_its_own_kernel_of_one_name() {
@@ -16,7 +16,7 @@ fn each_file_keeps_its_own_kernel_of_one_name() {
     case.sh("for l in x y; do linker-wrapper cc -shared $l.o k$l.o -o lib$l.so; done; linker-wrapper c++ $W main.cpp own.o kown.o ./libx.so ./liby.so -o app");
     assert_eq!(case.sh("nm -D --defined-only libx.so | cut -c20-"), "x\n");
     for device in ["", "sm_80", "gfx90a"] {
-        assert_eq!(case.passes(&Machine::of(device), "./app").stdout, "123 123 ");
+        assert_eq!(case.passes(&lasting(device), "./app").stdout, "123 123 ");
     }
 }
 
@@ -27,8 +27,7 @@ fn libraries_share_data_and_come_and_go_without_growth() {
     case.sh("for l in a b; do linker-wrapper cc $W -shared -fPIC $P/plugin.c k.o -o $l.so; done; cc $W $P/plugin_host.c -o app");
     for device in ["cpu", "sm_80", "gfx90a"] {
         // The allocator's cache would count freed memory as used, and a worker may first allocate in any round.
-        let ran =
-            case.passes(&Machine::of(device), "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 OMP_NUM_THREADS=1 ./app");
+        let ran = case.passes(&lasting(device), "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 OMP_NUM_THREADS=1 ./app");
         let (bytes, mappings) = ran.stdout.split_once(" bytes, ").unwrap();
         // Chunk sizes wander a little. The smallest leak would be 32 bytes in each of 998 rounds.
         assert!(bytes.parse::<i64>().unwrap() < 1000 && mappings == "0 mappings\n", "on {device}: {}", ran.stdout);
@@ -44,8 +43,8 @@ fn a_later_library_appends_the_gpus_that_it_makes_usable() {
         for (int d = 0; d < unibin_omp_get_num_devices() && !unibin_get_device_info(d, &info); d++) printf(\"%s \", info.architecture); }\n\
         int main(void) { show(); dlopen(\"./a.so\", RTLD_NOW); show(); return 42; }");
     case.sh("linker-wrapper cc -shared -fPIC $P/plugin.c all.o -o a.so; linker-wrapper cc $W main.c amd.o -o app; linker-wrapper cc $W main.c -o none");
-    let ran = case.passes(&Machine::of("sm_80,gfx90a"), "./app");
+    let ran = case.passes(&lasting("sm_80,gfx90a"), "./app");
     assert_eq!((&*ran.stdout, ran.stderr.matches("warning").count()), ("gfx90a gfx90a sm_80 ", 1));
-    let ran = case.passes(&Machine::of("sm_80,gfx90a"), "./none");
+    let ran = case.passes(&lasting("sm_80,gfx90a"), "./none");
     assert_eq!((&*ran.stdout, &*ran.stderr), ("sm_80 gfx90a ", ""));
 }

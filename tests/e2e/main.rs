@@ -24,10 +24,12 @@ mod large;
 mod libraries;
 mod linkers;
 mod openmp_build;
+mod openmp_gpu;
 mod openmp_run;
 mod pack;
 mod prune;
 mod runtime;
+mod simulated_drivers;
 mod variants;
 mod wrapper;
 
@@ -37,6 +39,8 @@ use unibin_tests::{ALL_TARGETS, Case};
 const FEW: &str = "sm_80,gfx90a,x86-64";
 /// A simulated MI250.
 const GFX90A: &str = "gfx90a:sramecc+:xnack-";
+/// A simulated GPU for each instruction set that is executed. An sm_80 takes PTX unless it has a cubin.
+const EXECUTED: [&str; 4] = ["sm_80", "gfx906", GFX90A, "gfx942"];
 
 /// A case with the program `app`, linked from C `source` and the kernels that `packager compile ARGUMENTS` makes.
 fn app(source: &str, arguments: &str) -> Case {
@@ -63,4 +67,9 @@ fn left_host(flags: &str) -> Case {
     let case = Case::new();
     case.sh(&format!("linker-wrapper clang-19 $W -fopenmp {flags} $ROOT/examples/openmp/left-host.c -o app"));
     case
+}
+
+/// A machine whose CUDA driver stays up during exit, for libraries that launch from their destructors.
+fn lasting(devices: &str) -> unibin_tests::Machine {
+    unibin_tests::Machine::of(devices).with("SIM_CUDA_SHUTDOWN", "no")
 }

@@ -2,7 +2,7 @@
 
 use unibin_tests::{Case, Machine, tool};
 
-use crate::GFX90A;
+use crate::{EXECUTED, GFX90A};
 
 /// Builds `tests/programs/openmp/SOURCE` as `app`.
 fn app(source: &str, targets: &str) -> Case {
@@ -22,8 +22,8 @@ fn unconfigured() -> Machine {
 }
 
 #[test]
-fn every_clause_and_routine_works_on_cpu_devices_and_a_simulated_nvidia_gpu() {
-    let case = app("clauses.c", "sm_70,host");
+fn every_clause_and_routine_works_on_cpu_devices_and_simulated_gpus() {
+    let case = app("clauses.c", "sm_70,gfx906,gfx90a,gfx942,host");
     for machine in [unconfigured(), Machine::of("cpu,cpu")] {
         case.passes(&machine, "./app");
     }
@@ -32,7 +32,11 @@ fn every_clause_and_routine_works_on_cpu_devices_and_a_simulated_nvidia_gpu() {
         let ran = case.passes(&Machine::of("sm_80,sm_80,cpu").with("OMP_DEFAULT_DEVICE", default), "./app");
         assert!(!ran.events("launch device=1").is_empty());
     }
-    assert_eq!(case.listed("app", "images", "convention"), "openmp openmp openmp");
+    for default in ["0", "1", "2", "3"] {
+        let ran = case.passes(&Machine::of(&EXECUTED.join(",")).with("OMP_DEFAULT_DEVICE", default), "./app");
+        assert!(!ran.events("HIP launch").is_empty());
+    }
+    assert_eq!(case.listed("app", "images", "convention"), ["openmp"; 6].join(" "));
     case.sh("packager extract app --arch ptx -o images; grep -q callprototype images/*");
     assert!(!case.sh("ldd app").contains("omptarget") && !case.sh("ldd app").contains("LLVM"));
 }
@@ -55,11 +59,13 @@ fn objects_from_clang_22_work_on_the_cpu_device() {
 
 #[test]
 fn classes_lambdas_and_constructors_work() {
-    let case = app("classes.cpp", "sm_70,gfx90a,host");
+    let case = app("classes.cpp", "sm_70,gfx906,gfx90a,gfx942,host");
     case.passes(&unconfigured(), "./app");
     let ran = case.passes(&Machine::of("sm_80"), "./app");
     assert_eq!(ran.events("kernel=nvptx$device$init grid=1,1,1").len(), 1);
-    assert!(case.listed("app", "entries", "name").contains("amdgcn.device.init"));
+    for device in &EXECUTED[1..] {
+        assert_eq!(case.passes(&Machine::of(device), "./app").events("kernel=amdgcn.device.init grid=1,1,1").len(), 1);
+    }
     let metadata = case.sh("packager extract app --arch gfx90a -o . >/dev/null; llvm-readelf --notes *.hsaco");
     assert!(
         metadata.contains(".kind:") && !metadata.lines().any(|line| line.contains(".kind:") && !line.ends_with("none"))
@@ -70,10 +76,9 @@ fn classes_lambdas_and_constructors_work() {
 
 #[test]
 fn reductions_and_generic_regions_run_on_simulated_gpus_and_on_the_host() {
-    let case = app("teams.c", "sm_70,gfx90a,host");
+    let case = app("teams.c", "sm_70,gfx906,gfx90a,gfx942,host");
     let images = case.sh("packager extract app -o images");
     let image = |kind: &str| images.lines().find(|file| file.ends_with(kind)).unwrap();
-    case.twin(image(".hsaco"), image(".so"));
     case.twin(image(".cubin"), image(".ptx"));
     for instruction in ["barrier.sync", "shfl.sync.down", "atom.inc"] {
         case.sh(&format!("grep -qF {instruction} images/*.ptx"));
@@ -84,12 +89,15 @@ fn reductions_and_generic_regions_run_on_simulated_gpus_and_on_the_host() {
         let shapes =
             ran.events("launch").into_iter().filter_map(|line| line.split_once("grid=")?.1.split_once(" shared"));
         let shapes: Vec<_> = shapes.map(|shape| shape.0.replace(",1,1", "").replace(" block=", "x")).collect();
-        // No iterations, then 1, 31 and 931; the generic region; no teams construct.
-        assert_eq!(shapes, ["32x64", "1x64", "1x64", "15x64", "3x96", "1x128"]);
+        // No iterations, then 1, 31 and 931; the generic region, with a warp for its main thread; no teams construct.
+        assert_eq!(shapes, ["32x128", "1x128", "1x128", "8x128", "3x128", "1x128"]);
+    }
+    for (device, seed) in EXECUTED[1..].iter().flat_map(|device| [1, 2, 3].map(|seed| (device, seed))) {
+        assert_eq!(case.passes(&Machine::of(device), &format!("SIM_HIP_SEED={seed} ./app")).stdout, "3 teams of 64\n");
     }
     let ran = case.passes(&Machine::of(GFX90A), "./app");
     assert_eq!((ran.events("launch").len(), ran.events("limit")), (6, vec!["HIP limit 0=16384"]));
-    assert_eq!((ran.events("grid=15,1,1 block=64").len(), ran.events("grid=1,1,1 block=256").len()), (1, 1));
+    assert_eq!((ran.events("grid=8,1,1 block=128").len(), ran.events("grid=1,1,1 block=256").len()), (1, 1));
     for script in ["./app", "UNIBIN_HOST_DEVICES=0 ./app", "OMP_TARGET_OFFLOAD=disabled ./app"] {
         case.passes(&unconfigured(), script);
     }
@@ -173,7 +181,7 @@ fn thousands_of_generated_programs_print_what_they_print_with_libomptarget() {
 #[test]
 fn the_examples_build_with_cmake_and_use_every_device() {
     let case = Case::new();
-    case.sh("CC=clang-19 cmake -G Ninja -S $ROOT/examples/openmp -B . -DCMAKE_PREFIX_PATH=$SDK -DCMAKE_C_FLAGS=\"$W\" -DUNIBIN_ARCH='sm_70;host'; ninja");
+    case.sh("CC=clang-19 cmake -G Ninja -S $ROOT/examples/openmp -B . -DCMAKE_PREFIX_PATH=$SDK -DCMAKE_C_FLAGS=\"$W\" -DUNIBIN_ARCH='sm_70;gfx90a;host'; ninja");
     let mixed = Machine::of("sm_80,sm_90,cpu");
     let report = case.on(&mixed, "OMP_NUM_TEAMS=2 ./report").stdout;
     assert!(
@@ -196,7 +204,7 @@ fn the_examples_build_with_cmake_and_use_every_device() {
     );
     let spread = case.on(&mixed, "./spread");
     assert_eq!((&*spread.stdout, spread.events("launch").len()), ("3 part(s): correct\n", 2));
-    let answers =
-        [Machine::of("sm_80"), unconfigured(), Machine::of("")].map(|machine| case.on(&machine, "./jacobi").stdout);
+    let answers = [Machine::of("sm_80"), Machine::of(GFX90A), unconfigured(), Machine::of("")]
+        .map(|machine| case.on(&machine, "./jacobi").stdout);
     assert!(answers[0].ends_with("correct\n") && answers.iter().all(|answer| *answer == answers[0]), "{answers:?}");
 }

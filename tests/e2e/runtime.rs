@@ -2,10 +2,10 @@
 
 use unibin_tests::{Case, Machine, tool};
 
-use crate::{FEW, GFX90A, app};
+use crate::{EXECUTED, FEW, GFX90A, app};
 
 fn program(name: &str) -> Case {
-    app(&format!("$P/{name}.c"), &format!("$P/basic.c --arch {FEW}"))
+    app(&format!("$P/{name}.c"), &format!("$P/basic.c --arch {FEW},gfx906,gfx942"))
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn the_rules_for_data_hold_on_every_kind_of_device() {
         "acc_queues",
         "globals",
     ];
-    for devices in ["sm_80,gfx90a", "gfx90a,gfx90a", "sm_80,sm_80", "cpu,cpu"] {
+    for devices in ["sm_80,gfx90a", "gfx90a,gfx90a", "gfx906,gfx942", "sm_80,sm_80", "cpu,cpu"] {
         for (scene, model) in scenes.into_iter().flat_map(|scene| [(scene, "omp"), (scene, "acc")]) {
             let ran = case
                 .passes(&Machine::of(devices), &format!("UNIBIN_DEVICE_DEBUG=3 ./app {scene} --offload-model={model}"));
@@ -54,10 +54,10 @@ fn the_macros_take_what_is_right_and_refuse_what_is_not() {
             ["k", "main", "bad"].map(|name| format!("{name}.{extension}")),
         );
         case.write(&k, kernels).write(&m, main);
-        case.sh(&format!("packager compile {k},model=omp {k},model=acc --arch compute_80,x86-64 -o k.o -- $W"));
+        case.sh(&format!("packager compile {k},model=omp {k},model=acc --arch compute_80,gfx90a,x86-64 -o k.o -- $W"));
         for cc in compilers.split(' ') {
             case.sh(&format!("linker-wrapper {cc} -std={standard} $W -Wpedantic {m} k.o -o app"));
-            for machine in ["", "sm_80"].map(Machine::of) {
+            for machine in ["", "sm_80", GFX90A].map(Machine::of) {
                 case.passes(&machine, "./app");
             }
             case.write(&bad, "#include <unibin.h>\nunibin_arg f(const int *p) { return UNIBIN_INOUT(p, 1); }");
@@ -103,23 +103,28 @@ fn a_write_to_a_global_reaches_its_variants_and_nothing_else() {
 
 #[test]
 fn every_feature_of_the_kernel_header_works() {
-    let case = app("$P/features_main.c", &format!("$P/features.c --arch {FEW},sm_37,compute_70,x86-64-v3"));
-    for machine in ["", "cpu", "sm_37", "sm_80", "sm_90", GFX90A].map(Machine::of) {
+    let case =
+        app("$P/features_main.c", &format!("$P/features.c --arch {FEW},sm_37,compute_70,gfx906,gfx942,x86-64-v3"));
+    for machine in ["", "cpu", "sm_37", "sm_90"].into_iter().chain(EXECUTED).map(Machine::of) {
         case.passes(&machine, "./app --offload-model=omp");
         case.passes(&machine, "./app --offload-model=acc");
     }
-    case.sh("cp $P/features.c k.cpp; packager compile k.cpp -I$P --arch sm_80,compute_80,gfx1100,x86-64 -O0 -o k.o -- -Wall -Wextra -Werror
+    case.sh("cp $P/features.c k.cpp; packager compile k.cpp -I$P --arch sm_80,compute_80,gfx90a,gfx1100,x86-64 -O0 -o k.o -- -Wall -Wextra -Werror
         linker-wrapper cc $P/features_main.c k.o -lm -o clang
         gcc $W -shared -fPIC $P/features.c -lm -o k.so; packager pack k.so -o k.o; linker-wrapper cc $P/features_main.c k.o -lm -o gcc");
     case.passes(&Machine::bare(), "./clang");
     case.passes(&Machine::of("sm_90"), "./clang");
+    case.passes(&Machine::of(GFX90A), "./clang");
     case.passes(&Machine::bare(), "./gcc");
 }
 
 #[test]
 fn the_examples_kernels_work_at_awkward_sizes() {
-    let case = app("$P/features_main.c", &format!("$ROOT/examples/{{saxpy,jacobi,devices}}/kernels.c --arch {FEW}"));
-    for machine in ["", "sm_80", GFX90A].map(Machine::of) {
+    let case = app(
+        "$P/features_main.c",
+        &format!("$ROOT/examples/{{saxpy,jacobi,devices}}/kernels.c --arch {FEW},gfx906,gfx942"),
+    );
+    for machine in EXECUTED.into_iter().chain([""]).map(Machine::of) {
         case.passes(&machine, "./app examples --offload-model=omp");
         case.passes(&machine, "./app examples --offload-model=acc");
     }
@@ -132,14 +137,14 @@ fn kernels_built_by_nvcc_and_by_clangs_hip_mode_launch() {
     case.sh(&format!(
         "'{nvcc}' -cubin -arch=sm_80 $P/vendor.cu -o k.cubin; '{nvcc}' -ptx -arch=sm_80 $P/vendor.cu -o k.ptx
         clang-19 -O2 -x hip --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -c $P/vendor.cu -o k.hsaco
-        cc $W -x c -DTWIN -shared -fPIC $P/vendor.cu -o twin.so; linker-wrapper cc $W $P/vendor.c k.cubin k.ptx k.hsaco -o app"
+        linker-wrapper cc $W $P/vendor.c k.cubin k.ptx k.hsaco -o app"
     ));
     case.twin("k.cubin", "k.ptx");
-    case.twin("k.hsaco", "twin.so");
     assert_eq!(case.listed("app", "images", "convention"), "vendor vendor vendor");
     assert_eq!(case.listed("app", "entries", "weak"), "true false", "a template, and a global");
-    for device in ["sm_80", "sm_90", GFX90A] {
-        let ran = case.passes(&Machine::of(device), "./app");
+    // The HIP kernel declares the size of its dynamic shared memory, which HIP 6.0 does not know of.
+    for (device, hip) in [("sm_80", ""), ("sm_90", ""), (GFX90A, "60400000"), (GFX90A, "60000000")] {
+        let ran = case.passes(&Machine::of(device).with("SIM_HIP_VERSION", hip), "./app");
         assert!(
             ran.events("launch").len() == 2 && ran.events("launch")[1].ends_with("grid=1,1,1 block=8,4,1 shared=128"),
             "{}",

@@ -51,11 +51,8 @@ fn the_driver_gets_the_newest_version_that_it_takes() {
     for (cuda, value) in [("12040", "2"), ("12020", "1")] {
         assert_eq!(case.passes(&Machine::of("sm_80").with("SIM_CUDA_VERSION", cuda), "./app k").stdout, value);
     }
-    let images = case.sh("packager compile $P/named.c -DNAME=k -DVALUE=1 --arch x86-64 -o host; packager extract host -o .; packager extract app --arch gfx90a -o .");
-    images.lines().skip(1).for_each(|image| case.twin(image, images.lines().next().unwrap()));
-    for (hip, version) in [("60200000", "), version 5"), ("50221153", "), version 4")] {
-        let log = case.try_on(&Machine::of(GFX90A).with("SIM_HIP_VERSION", hip), "UNIBIN_LOG=info ./app k").stderr;
-        assert!(log.contains(version), "{log}");
+    for (hip, value) in [("60200000", "5"), ("50221153", "4")] {
+        assert_eq!(case.passes(&Machine::of(GFX90A).with("SIM_HIP_VERSION", hip), "./app k").stdout, value);
     }
     case.sh("packager check app --device A100@12.2,MI250X@5.2; packager prune k.o --keep A100,MI250X@5.2 -o kept.o");
     assert_eq!(versions("kept.o"), ["4", "63", "84"].map(String::from).into());

@@ -2,12 +2,12 @@
 #include <unibin/kernel.h>
 
 UNIBIN_KERNEL(missing_barrier, (int *, out)) {
-    UNIBIN_SHARED(int, tile, 64);
+    UNIBIN_SHARED(int, tile, 128);
     tile[unibin_thread_id()] = 1;
 #ifndef WRONG
     unibin_barrier();
 #endif
-    unibin_atomic_add(out, tile[63 - unibin_thread_id()]);
+    unibin_atomic_add(out, tile[127 - unibin_thread_id()]);
 }
 
 #ifdef WRONG
@@ -20,24 +20,27 @@ UNIBIN_KERNEL(plain_sum, (int *, out)) { CHOOSE(unibin_atomic_add(out, 1), *out 
 
 /* Only blocks race here. */
 UNIBIN_KERNEL(plain_sum_of_teams, (int *, out)) {
-    for (int i = 0; i < 64 && unibin_thread_id() == 0; i++)
+    for (int i = 0; i < 128 && unibin_thread_id() == 0; i++)
         CHOOSE(unibin_atomic_add(out, 1), *(volatile int *)out += 1);
 }
 
 UNIBIN_KERNEL(off_by_one, (int *, out)) {
-    UNIBIN_FOR(i, CHOOSE(2, 3)) out[i] = 128;
+    UNIBIN_FOR(i, CHOOSE(2, 3)) out[i] = 256;
 }
 
 UNIBIN_KERNEL(shared_overrun, (int *, out)) {
-    UNIBIN_SHARED(volatile int, tile, 64);
-    tile[unibin_thread_id() + CHOOSE(0, 1)] = *out = 128;
+    UNIBIN_SHARED(volatile int, tile, 128);
+    tile[unibin_thread_id() + CHOOSE(0, 1)] = *out = 256;
 }
 
-UNIBIN_KERNEL(misaligned, (char *, out)) { *(volatile int *)(out + CHOOSE(0, 2) + out[7]) = 128; }
+UNIBIN_KERNEL(misaligned, (char *, out)) { *(volatile int *)(out + CHOOSE(0, 2) + out[7]) = 256; }
 
 UNIBIN_KERNEL(divergent_barrier, (int *, out)) {
-    if (unibin_thread_id() < CHOOSE(64, 63)) unibin_barrier();
-    *out = 128;
+    /* A barrier does not wait for threads that have ended. */
+    if (unibin_thread_id() >= 100) return;
+    if (unibin_thread_id() < CHOOSE(100, 63)) unibin_barrier();
+    *(volatile int *)out = 256;
+    unibin_barrier();
 }
 
 UNIBIN_KERNEL(unset_shared, (int *, out)) {

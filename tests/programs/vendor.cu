@@ -1,16 +1,4 @@
-// A kernel as CUDA and HIP programmers write them, with no kernel.h. With -DTWIN, its stand-in for the simulated HIP runtime.
-#ifdef TWIN
-#include <unibin/kernel.h>
-UNIBIN_GLOBAL int bias = 1;
-UNIBIN_KERNEL(_Z7reverseIiEvPT_i, (int *, items), (int, n)) {
-    if (unibin_team_id() != 0) return;
-    for (int i = 0; i < n / 2; i++) {
-        int first = items[i];
-        items[i] = items[n - 1 - i] + bias;
-        items[n - 1 - i] = first + bias;
-    }
-}
-#else
+// A kernel as CUDA and HIP programmers write them, with no kernel.h.
 #ifdef __HIP__
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
@@ -30,4 +18,3 @@ template <typename T> __global__ void reverse(T *items, int n) {
     items[THREAD] = staged[n - 1 - THREAD] + bias;
 }
 template __global__ void reverse<int>(int *, int);
-#endif

@@ -53,34 +53,25 @@ pub(crate) fn cache() -> &'static Path {
     &FOLDER
 }
 
-fn build_release(packages: &[&str]) {
-    let mut cargo = Command::new(env!("CARGO"));
-    // Cargo's own settings for the running test would make build scripts run again.
+/// A command without cargo's own settings for the running test, which would make build scripts run again.
+pub(crate) fn cargo_free(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
-        cargo.env_remove(name);
+        command.env_remove(name);
     }
-    run(cargo
-        .args(["build", "--release", "--locked"])
-        .args(packages.iter().flat_map(|name| ["-p", name]))
-        .current_dir(root()));
+    command
 }
 
 /// The SDK, installed from a release build, since that is what users run.
 pub fn sdk() -> &'static Path {
     static SDK: LazyLock<PathBuf> = LazyLock::new(|| {
-        build_release(&["unibin-packager", "unibin-linker-wrapper"]);
+        let build = ["build", "--release", "--locked", "-p", "unibin-packager", "-p", "unibin-linker-wrapper"];
+        run(cargo_free(env!("CARGO")).args(build).current_dir(root()));
         let sdk = cache().join("sdk");
         run(Command::new(root().join("target/release/linker-wrapper")).arg("--install-sdk").arg(&sdk));
         sdk
     });
     &SDK
-}
-
-pub(crate) fn ptx_simulator() -> PathBuf {
-    cached("the simulator of PTX", "so", |library| {
-        build_release(&["unibin-ptx-simulator"]);
-        fs::copy(root().join("target/release/libunibin_ptx_simulator.so"), library).unwrap();
-    })
 }
 
 /// Builds something under `key` the first time that it is asked for, and gives its path.
@@ -108,23 +99,11 @@ pub fn kernels(arguments: &str) -> PathBuf {
         let case = Case::new();
         // clang 19 warns that generic targets are new.
         let flags = if arguments.contains("-generic") { "" } else { "$W" };
-        case.sh(&format!("{KEEP_PTX}; packager compile -o k.o {arguments} -- {flags}; cp k.o twins.o"));
-        if arguments.contains("gfx")
-            && !case.listed("k.o", "images", "target").split(' ').any(|target| target == "x86-64")
-        {
-            case.sh(&format!("packager compile -o twins.o {arguments} --arch x86-64"));
-        }
-        let (files, list) = (case.sh("packager extract twins.o -o images"), case.list("twins.o"));
-        let images = || list["images"].as_array().unwrap().iter().zip(files.lines());
-        for (image, file) in images() {
-            let same_module =
-                |other: &serde_json::Value| ["module", "model"].iter().all(|key| other[key] == image[key]);
-            let host_build =
-                || images().find(|(other, _)| other["target"] == "x86-64" && same_module(other)).unwrap().1;
-            match image["kind"].as_str() {
-                Some("cubin") => case.twin(file, image["sha256"].as_str().unwrap()),
-                Some("hsaco") => case.twin(file, host_build()),
-                _ => {}
+        let files = case
+            .sh(&format!("{KEEP_PTX}; packager compile -o k.o {arguments} -- {flags}; packager extract k.o -o images"));
+        for (image, file) in case.list("k.o")["images"].as_array().unwrap().iter().zip(files.lines()) {
+            if image["kind"] == "cubin" {
+                case.twin(file, image["sha256"].as_str().unwrap());
             }
         }
         fs::copy(case.path("k.o"), object).unwrap();
@@ -132,7 +111,7 @@ pub fn kernels(arguments: &str) -> PathBuf {
 }
 
 impl Case {
-    /// Tells the simulated drivers what to run in place of `image`: PTX for a cubin, a host image for AMD code.
+    /// Tells the simulated CUDA driver which PTX to run in place of a cubin.
     pub fn twin(&self, image: &str, twin: &str) {
         let draft = tempfile::NamedTempFile::new_in(cache()).unwrap();
         fs::write(&draft, self.read(twin)).unwrap();

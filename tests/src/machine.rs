@@ -1,11 +1,10 @@
-//! Simulated machines. `tests/drivers/sim.h` describes the drivers.
+//! Simulated machines. docs/testing.md describes the drivers.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 
-use crate::fixtures::{cache, cached, ptx_simulator, run};
-use crate::{root, tool};
+use crate::fixtures::{cache, cached, cargo_free, run};
+use crate::root;
 
 /// The variables that give a command its devices.
 #[derive(Clone, Debug)]
@@ -24,12 +23,13 @@ impl Machine {
             .with("UNIBIN_HIP_LIBRARY", "/absent/libamdhip64.so")
     }
 
-    /// Simulated GPUs, such as `sm_80,sm_80,gfx90a:xnack-`. Each `cpu` adds a CPU device.
+    /// Simulated GPUs, such as `sm_80,sm_80,gfx90a:xnack-`. Each `cpu` adds a CPU device. There are no PCIe atomics.
     pub fn of(devices: &str) -> Self {
         let of_kind = |prefix| devices.split(',').filter(|name| name.starts_with(prefix)).collect::<Vec<_>>();
         (Self::real().with("SIM_TWINS", cache().join("twins")))
             .with("UNIBIN_CUDA_LIBRARY", Self::cuda_driver(""))
-            .with("UNIBIN_HIP_LIBRARY", Self::hip_driver(5))
+            .with("UNIBIN_HIP_LIBRARY", Self::hip_driver(6))
+            .with("SIM_HIP_PCIE_ATOMICS", "no")
             .with("SIM_CUDA_DEVICES", of_kind("sm_").join(","))
             .with("SIM_HIP_DEVICES", of_kind("gfx").join(","))
             .with("UNIBIN_HOST_DEVICES", of_kind("cpu").len().to_string())
@@ -47,21 +47,18 @@ impl Machine {
 
     /// The simulated CUDA driver, with a macro defined unless that is empty.
     pub fn cuda_driver(define: &str) -> PathBuf {
-        let headers = format!("-isystem{}", tool("cuda12/nvidia/cuda_runtime/include").display());
-        driver(&["cuda.c", "ptx.c", &headers, &ptx_simulator().to_string_lossy()], define)
+        drivers(define).join("libcuda.so.1")
     }
 
     /// The simulated HIP runtime, as version 5 or 6.
     pub fn hip_driver(version: u32) -> PathBuf {
-        driver(&["hip.c", "twin.c"], if version == 5 { "" } else { "SIM_HIP_6" })
+        drivers(if version == 5 { "SIM_HIP_5" } else { "" }).join("libamdhip64.so")
     }
 }
 
-fn driver(own: &[&str], define: &str) -> PathBuf {
-    cached(&format!("{own:?} {define}"), "so", |library| {
-        let mut cc = Command::new("cc");
-        cc.args(["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden", "-shared", "-fPIC"]);
-        cc.args((!define.is_empty()).then(|| format!("-D{define}"))).args(["sim.c", "elf.c"]).args(own);
-        run(cc.arg("-o").arg(library).current_dir(root().join("tests/drivers")));
+fn drivers(define: &str) -> PathBuf {
+    cached(&format!("the drivers with {define}"), "drivers", |folder| {
+        let flags = (!define.is_empty()).then(|| format!("-D{define}"));
+        run(cargo_free(root().join("tests/drivers/build")).arg(folder).args(flags));
     })
 }

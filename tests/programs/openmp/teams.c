@@ -9,7 +9,7 @@ static void reduction(void) {
     for (long n = 0; n <= 1000; n = n * 30 + 1) {
         double sum = 0.5;
         long most = -1;
-#pragma omp target teams distribute parallel for reduction(+ : sum) reduction(max : most) map(to : x[0 : n]) thread_limit(64)
+#pragma omp target teams distribute parallel for reduction(+ : sum) reduction(max : most) map(to : x[0 : n]) thread_limit(128)
         for (long i = 0; i < n; i++) sum += sqrt(x[i] * x[i]), most = i > most ? i : most;
         EXPECT(sum == 0.5 + (double)(n * (n - 1) / 2) && most == n - 1);
     }

@@ -1,6 +1,6 @@
 //! From an instruction's name, such as `mad.lo.cc.u32`, to what it does.
 
-use crate::program::{Compute, Flags, Instruction, Kind, Operation, Rounding, Space, Type, Warp};
+use super::program::{Compute, Flags, How, Instruction, Kind, Operation, Rounding, Space, Type, Warp};
 
 pub fn type_named(name: &str) -> Option<Type> {
     let (kind, bits) = match name.split_at_checked(1)? {
@@ -21,12 +21,17 @@ fn compute_named(name: &str) -> Option<Compute> {
         ("div", Div), ("rem", Rem), ("neg", Neg), ("abs", Abs), ("min", Min), ("max", Max), ("and", And), ("or", Or),
         ("xor", Xor), ("not", Not), ("shl", Shl), ("shr", Shr), ("clz", Clz), ("popc", Popc), ("bfe", Bfe), ("bfi", Bfi),
         ("selp", Select), ("copysign", Copysign), ("sqrt", Sqrt), ("rsqrt", Rsqrt), ("rcp", Rcp), ("ex2", Ex2),
-        ("lg2", Lg2), ("cvt", Convert), ("exch", Exchange), ("cas", Cas), ("inc", Increment),
+        ("lg2", Lg2), ("cvt", Convert), ("exch", Exchange), ("cas", Cas), ("inc", Increment), ("dec", Decrement),
+        ("sin", Sin), ("cos", Cos), ("mov", Move), ("brev", Brev), ("bfind", Bfind), ("prmt", Prmt), ("mul24", Mul24),
     ];
     NAMES.iter().find(|known| known.0 == name).map(|known| known.1)
 }
 
 fn comparison_named(name: &str) -> Option<Compute> {
+    let name = [("lo", "lt"), ("ls", "le"), ("hi", "gt"), ("hs", "ge")]
+        .iter()
+        .find(|pair| pair.0 == name)
+        .map_or(name, |pair| pair.1);
     let names = ["", "lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"];
     names.iter().position(|known| *known == name).map(|outcomes| Compute::Compare(outcomes as u8))
 }
@@ -58,8 +63,10 @@ pub fn decode(name: &str, line: usize) -> Option<Instruction> {
     let (stem, rest) = (modifiers.remove(0), &mut modifiers);
     let has = |rest: &mut Vec<&str>, wanted: &str| take(rest, |word| (word == wanted).then_some(())).is_some();
     let operation = match stem {
-        "mov" => Operation::Move,
-        "ld" => Operation::Load,
+        "alloca" => Operation::Alloca,
+        "shf" if has(rest, "l") => Operation::Compute(Compute::FunnelLeft),
+        "shf" if has(rest, "r") => Operation::Compute(Compute::FunnelRight),
+        "ld" | "ldu" => Operation::Load,
         "st" => Operation::Store,
         "cvta" if has(rest, "to") => Operation::FromGeneric,
         "cvta" => Operation::ToGeneric,
@@ -69,12 +76,12 @@ pub fn decode(name: &str, line: usize) -> Option<Instruction> {
         "ret" => Operation::Return,
         "exit" => Operation::Exit,
         "trap" => Operation::Trap,
-        "membar" | "fence" => Operation::Fence,
+        "membar" | "fence" | "nanosleep" => Operation::Fence,
         "activemask" => Operation::ActiveMask,
         "bar" if has(rest, "warp") => Operation::Warp(Warp::Sync),
         "bar" | "barrier" => Operation::Barrier { aligned: stem == "bar" || has(rest, "aligned") },
         "shfl" | "vote" if has(rest, "sync") => Operation::Warp(take(rest, warp_named)?),
-        "atom" => Operation::Atomic(take(rest, compute_named)?),
+        "atom" | "red" => Operation::Atomic(take(rest, compute_named)?),
         "setp" => Operation::Compute(take(rest, comparison_named)?),
         _ => Operation::Compute(compute_named(stem)?),
     };
@@ -83,7 +90,8 @@ pub fn decode(name: &str, line: usize) -> Option<Instruction> {
     let space = take(rest, |word| match word {
         "global" | "const" => Some(Space::Global),
         "shared" => Some(Space::Shared),
-        "local" | "param" => Some(Space::Local),
+        "local" => Some(Space::Local),
+        "param" => Some(Space::Parameter),
         _ => None,
     });
     let rounding = take(rest, |word| {
@@ -93,22 +101,18 @@ pub fn decode(name: &str, line: usize) -> Option<Instruction> {
     let (rounding, to_integer) = rounding.unwrap_or((Rounding::Nearest, false));
     let carry_in = matches!(stem, "addc" | "subc" | "madc");
     let [high, wide, carry_out, flush, saturate] = ["hi", "wide", "cc", "ftz", "sat"].map(|word| has(rest, word));
+    let saturate = saturate || has(rest, "clamp");
     // These ask for less than is done here, or say what the operands show.
-    let harmless = ["lo", "approx", "full", "uni", "sync", "volatile", "nc", "v2", "v4", "gl", "sys", "cta", "gpu"];
-    let rounds_as_asked =
-        rounding == Rounding::Nearest || to_integer || stem == "add" || (stem, result.bits) == ("fma", 32);
-    let is_known =
-        rest.iter().all(|word| harmless.contains(word)) && rounds_as_asked && (!saturate || result.kind == Kind::Float);
-    let (flags, space) =
-        (Flags { high, wide, carry_in, carry_out, flush, saturate, to_integer }, space.unwrap_or(Space::Generic));
-    is_known.then_some(Instruction {
-        operation,
-        types,
-        space,
-        rounding,
-        flags,
-        guard: None,
-        operands: Vec::new(),
-        line,
-    })
+    let harmless =
+        "lo approx full uni sync volatile nc v2 v4 gl sys cta gpu wrap relaxed acquire release acq_rel sc weak";
+    let rounds_as_asked = rounding == Rounding::Nearest
+        || to_integer
+        || ["add", "sub", "mul", "cvt"].contains(&stem)
+        || (stem, result.bits) == ("fma", 32);
+    let saturates_as_asked = !saturate || result.kind == Kind::Float || stem == "shf";
+    let is_known = rest.iter().all(|word| harmless.split(' ').any(|known| known == *word));
+    let how = How { types, rounding, flags: Flags { high, wide, carry_in, carry_out, flush, saturate, to_integer } };
+    let (space, (guard, operands, action, access)) = (space.unwrap_or(Space::Generic), Default::default());
+    let instruction = Instruction { operation, how, space, guard, operands, action, access, line };
+    (is_known && rounds_as_asked && saturates_as_asked).then_some(instruction)
 }

@@ -2,8 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::decode::{decode, type_named};
-use crate::program::{FUNCTIONS, Function, Global, Module, Operand, Slot};
+use super::decode::{decode, type_named};
+use super::program::{
+    Compute, DYNAMIC_SHARED, Entry, FUNCTIONS, Function, Instruction, Module, Operand, Operation, Slot, Special, parts,
+};
+use super::rows::{self, Source};
+use crate::memory::Storage;
 
 type Result<T = ()> = std::result::Result<T, String>;
 
@@ -13,6 +17,7 @@ pub fn parse(text: &str) -> Result<Module> {
     while !parser.tokens.is_empty() {
         parser.top_level().map_err(|error| format!("PTX line {}: {error}", parser.line))?;
     }
+    parser.module.needs_lockstep = parser.capability < 70 && text.contains("activemask");
     Ok(parser.module)
 }
 
@@ -22,6 +27,10 @@ fn tokens(text: &str) -> Vec<(&str, usize)> {
     let mut tokens = Vec::new();
     for (line, number) in text.lines().zip(1..) {
         let mut rest = line.split("//").next().unwrap_or_default().trim();
+        // These are for debuggers, and end with their lines.
+        if [".file", ".loc"].contains(&rest.split_whitespace().next().unwrap_or_default()) {
+            continue;
+        }
         while let Some(first) = rest.chars().next() {
             let length =
                 if in_word(first) { rest.find(|c| !in_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
@@ -38,10 +47,13 @@ struct Parser<'a> {
     tokens: Vec<(&'a str, usize)>,
     line: usize,
     module: Module,
+    capability: u32,
     names: HashMap<&'a str, Operand>,
     /// The function that is being read, and its own names.
     function: Function,
     locals: HashMap<&'a str, Operand>,
+    /// Where the next variable goes in its frame.
+    frame_end: usize,
     /// The registers that have been declared: whole names, and the `%r` of `%r<9>`.
     declared: HashSet<&'a str>,
 }
@@ -86,8 +98,13 @@ impl<'a> Parser<'a> {
 
     fn top_level(&mut self) -> Result {
         match self.next()? {
-            ".version" | ".target" | ".address_size" => self.next().map(drop),
-            ".visible" | ".weak" | ".extern" => Ok(()),
+            ".version" | ".address_size" | "," => self.next().map(drop),
+            ".target" => self
+                .next()
+                .map(|name| self.capability = name.trim_matches(|c: char| !c.is_numeric()).parse().unwrap_or(0)),
+            ".visible" | ".weak" | ".common" | ".extern" => Ok(()),
+            ".section" => self.skip_past("}"),
+            ".pragma" => self.skip_past(";"),
             ".global" | ".const" => self.global(),
             ".shared" => self.shared(),
             kind @ (".entry" | ".func") => self.function(kind == ".entry"),
@@ -102,6 +119,7 @@ impl<'a> Parser<'a> {
                 ".ptr" => is_pointer = true,
                 ".align" => alignment = Some(self.number()?).filter(|_| !is_pointer),
                 ".param" | ".global" => {}
+                ".attribute" => self.skip_past(")")?,
                 word => match word.strip_prefix('.') {
                     Some(name) => {
                         element = type_named(name).ok_or(format!("`{word}` is not supported"))?.bits as usize / 8
@@ -115,10 +133,10 @@ impl<'a> Parser<'a> {
     }
 
     fn global(&mut self) -> Result {
-        let Variable { name, element, size, .. } = self.variable()?;
-        // The extra words keep the next allocation from being just past this one's end.
-        let global = Global { name: name.into(), size, storage: (0..size / 16 + 2).map(|_| 0.into()).collect() };
-        self.names.insert(name, Operand::Constant(global.address()));
+        let Variable { name, element, size, alignment } = self.variable()?;
+        // It may have been declared before.
+        let storage = self.module.globals.remove(name).unwrap_or_else(|| Storage::new(size, alignment, 0));
+        self.names.insert(name, Operand::Constant(storage.range().start));
         let values = match self.accept("=").then(|| self.operand()).transpose()? {
             Some(Operand::List(values)) => values,
             single => Vec::from_iter(single),
@@ -127,35 +145,37 @@ impl<'a> Parser<'a> {
             let (Operand::Constant(value), true) = (value, index * element < size) else {
                 return Err("a bad initialiser".into());
             };
-            // SAFETY: the element has just been found to lie within the storage, which nothing else is using.
-            unsafe {
-                (global.address() as *mut u8).add(index * element).copy_from(value.to_le_bytes().as_ptr(), element)
-            };
+            storage.write(index * element, &value.to_le_bytes()[..element]);
         }
-        self.module.globals.push(global);
+        self.module.globals.insert(name.into(), storage);
         if self.accept(";") { Ok(()) } else { Err("this initialiser is not supported".into()) }
     }
 
     fn shared(&mut self) -> Result {
         let variable = self.variable()?;
+        if variable.size == 0 {
+            self.names.insert(variable.name, Operand::Constant(DYNAMIC_SHARED));
+            return self.skip_past(";");
+        }
         // No better aligned than it asks to be.
         let start = self.module.shared_end() + variable.alignment as u64;
-        self.names
-            .insert(variable.name, if variable.size == 0 { Operand::DynamicShared } else { Operand::Constant(start) });
+        self.names.insert(variable.name, Operand::Constant(start));
         self.module.shared.push(start..start + variable.size as u64);
         self.skip_past(";")
     }
 
     fn slot(&mut self) -> Result<Slot> {
         let Variable { name, size, alignment, .. } = self.variable()?;
-        let slot = Slot { offset: self.function.frame_size.next_multiple_of(alignment), size, alignment };
-        self.function.frame_size = slot.offset + size;
+        let slot = Slot { offset: self.frame_end.next_multiple_of(alignment), size };
+        self.frame_end = slot.offset + size;
+        self.function.frame_size = self.function.frame_size.max(self.frame_end);
         self.locals.insert(name, Operand::Frame(slot));
         Ok(slot)
     }
 
     fn function(&mut self, is_kernel: bool) -> Result {
-        (self.function, self.locals) = (Function { is_kernel, ..Function::default() }, HashMap::new());
+        (self.function, self.locals, self.frame_end) =
+            (Function { registers: 1, ..Function::default() }, HashMap::new(), 0);
         let slots = |parser: &mut Self| if parser.accept("(") { parser.list(")", Self::slot) } else { Ok(Vec::new()) };
         self.function.results = slots(self)?;
         let name = self.next()?;
@@ -164,24 +184,48 @@ impl<'a> Parser<'a> {
         let index = functions.iter().position(|function| function.name == name).unwrap_or(functions.len());
         functions.resize_with(functions.len().max(index + 1), Function::default);
         self.names.insert(name, Operand::Constant(FUNCTIONS + index as u64));
-        // The driver reads `.maxntid`, which may come between.
+        let (mut max_threads, arguments) = (1024, is_kernel.then(|| self.move_parameters()));
         loop {
             match self.next()? {
                 "{" => break self.body()?,
+                // A declaration does not replace a definition.
+                ";" if !self.module.functions[index].code.is_empty() => return Ok(()),
                 ";" => break,
+                ".maxntid" | ".reqntid" => {
+                    max_threads = self.number()? as u32;
+                    while self.accept(",") {
+                        max_threads *= self.number()? as u32;
+                    }
+                }
                 _ => {}
             }
+        }
+        if let Some(arguments) = arguments {
+            let parameters =
+                self.function.parameters.iter().map(|slot| [slot.offset as u32, slot.size as u32]).collect();
+            self.module.kernels.insert(name.into(), Entry { function: index, parameters, arguments, max_threads });
         }
         self.module.functions[index] = std::mem::take(&mut self.function);
         Ok(())
     }
 
+    /// Takes a kernel's parameters out of its frame, since all threads share them.
+    fn move_parameters(&mut self) -> Storage {
+        let storage = Storage::new(self.frame_end, 64, 0);
+        for operand in self.locals.values_mut() {
+            let Operand::Frame(slot) = operand else { continue };
+            *operand = Operand::Constant(storage.range().start + slot.offset as u64);
+        }
+        (self.frame_end, self.function.frame_size) = (0, 0);
+        storage
+    }
+
     fn body(&mut self) -> Result {
-        let (mut depth, mut labels) = (1, HashMap::new());
-        while depth > 0 {
+        let (mut scopes, mut labels) = (vec![0], HashMap::new());
+        while !scopes.is_empty() {
             match self.next()? {
-                "{" => depth += 1,
-                "}" => depth -= 1,
+                "{" => scopes.push(self.frame_end),
+                "}" => self.frame_end = scopes.pop().unwrap_or(0),
                 ".shared" => self.shared()?,
                 ".param" | ".local" => self.slot().and_then(|_| self.skip_past(";"))?,
                 ".pragma" | ".callprototype" => self.skip_past(";")?,
@@ -214,21 +258,39 @@ impl<'a> Parser<'a> {
             let (wanted, predicate) = (!self.accept("!"), self.next()?);
             (guard, name) = (Some((self.register(predicate), wanted)), self.next()?);
         }
-        let mut instruction = decode(name, self.line).ok_or(format!("the instruction `{name}` is not supported"))?;
+        let unsupported = || format!("the instruction `{name}` is not supported");
+        let mut instruction = decode(name, self.line).ok_or_else(unsupported)?;
         (instruction.guard, instruction.operands) = (guard, self.list(";", Self::operand)?);
+        if name.starts_with("red.") {
+            instruction.operands.insert(0, Operand::Register(self.register("_")));
+        }
+        prepare(&mut instruction).ok_or_else(unsupported)?;
         self.function.code.push(instruction);
         Ok(())
     }
 
     fn operand(&mut self) -> Result<Operand> {
+        let first = self.term()?;
+        if self.accept("|") {
+            return Ok(Operand::List(vec![first, self.term()?]));
+        }
+        let Operand::Constant(value) = first else { return Ok(first) };
+        if self.accept("(") {
+            // In an initialiser, a mask picks one byte of an address.
+            Ok(Operand::Constant((self.constant()? & value) >> value.trailing_zeros()))
+                .and_then(|byte| self.skip_past(")").map(|()| byte))
+        } else {
+            Ok(Operand::Constant(value.wrapping_add(if self.accept("+") { self.constant()? } else { 0 })))
+        }
+    }
+
+    fn constant(&mut self) -> Result<u64> {
+        if let Operand::Constant(value) = self.operand()? { Ok(value) } else { Err("a constant is expected".into()) }
+    }
+
+    fn term(&mut self) -> Result<Operand> {
         let word = self.next()?;
         let hex = |digits: &str| u64::from_str_radix(digits.trim_end_matches('U'), 16).ok();
-        let place = |(name, axis): (&str, &str)| {
-            Some(Operand::Place(
-                ["%tid", "%ntid", "%ctaid", "%nctaid"].iter().position(|known| *known == name)?,
-                "xyz".find(axis)?,
-            ))
-        };
         let is_register =
             self.declared.contains(&word) || self.declared.contains(&word.trim_end_matches(char::is_numeric));
         Ok(match word {
@@ -238,32 +300,80 @@ impl<'a> Parser<'a> {
             "generic" if self.accept("(") => self.list(")", Self::operand)?.remove(0),
             "[" => {
                 let base = Box::new(self.operand()?);
-                match self
-                    .accept("+")
-                    .then(|| self.operand())
-                    .transpose()
-                    .and_then(|offset| self.skip_past("]").map(|()| offset))?
-                {
-                    Some(Operand::Constant(offset)) => Operand::Address(base, offset),
-                    _ => Operand::Address(base, 0),
-                }
+                let offset = if self.accept("+") { self.constant()? } else { 0 };
+                self.skip_past("]").map(|()| Operand::Address(base, offset))?
             }
             "-" => Operand::Constant((self.number()? as u64).wrapping_neg()),
             "WARP_SZ" => Operand::Constant(32),
-            "%laneid" => Operand::Lane,
+            "_" => Operand::Register(self.register(word)),
+            "%smid" => Operand::Constant(0),
             _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
                 let value = if word.get(1..2).is_some_and(|base| "xfFdD".contains(base)) {
                     hex(&word[2..])
                 } else {
-                    word.parse().ok()
+                    word.trim_end_matches('U').parse().ok()
                 };
                 Operand::Constant(value.ok_or(format!("the number `{word}` is not supported"))?)
             }
             _ if is_register => Operand::Register(self.register(word)),
-            _ if word.starts_with('%') => {
-                word.split_once('.').and_then(place).ok_or(format!("`{word}` is not supported"))?
-            }
+            _ if word.starts_with('%') => Operand::Special(special(word).ok_or(format!("`{word}` is not supported"))?),
             _ => self.locals.get(word).or(self.names.get(word)).cloned().unwrap_or(Operand::Label(word.into())),
         })
     }
+}
+
+fn special(word: &str) -> Option<Special> {
+    let (name, axis) = word.split_once('.').unwrap_or((word, "x"));
+    let axis = "xyz".find(axis)?;
+    Some(match name {
+        "%tid" => Special::Thread(axis),
+        "%ntid" => Special::BlockSize(axis),
+        "%ctaid" => Special::Block(axis),
+        "%nctaid" => Special::GridSize(axis),
+        "%laneid" => Special::Lane,
+        "%warpid" => Special::Warp,
+        "%clock" | "%clock64" | "%globaltimer" => Special::Clock,
+        "%dynamic_smem_size" => Special::DynamicSharedSize,
+        _ => {
+            let relation = name.strip_prefix("%lanemask_")?;
+            Special::LaneMask(["", "lt", "eq", "le", "gt", "", "ge"].iter().position(|known| *known == relation)? as u8)
+        }
+    })
+}
+
+/// Works out ahead of time what the commonest instructions need.
+fn prepare(instruction: &mut Instruction) -> Option<()> {
+    let operands = &instruction.operands;
+    let target_and_sources = || {
+        let mut sources = [Source::default(); 4];
+        for (index, operand) in operands.iter().skip(1).enumerate() {
+            *sources.get_mut(index)? = Source::of(operand)?;
+        }
+        if let Operand::Register(target) = operands.first()? { Some((*target, sources)) } else { None }
+    };
+    match (instruction.operation, target_and_sources()) {
+        (Operation::Compute(Compute::Move), None) => instruction.operation = Operation::Gather,
+        (Operation::Compute(what), found) => {
+            instruction.action = Some(rows::action(what, instruction.how, found?.0, found?.1)?);
+        }
+        (operation @ (Operation::ToGeneric | Operation::FromGeneric), Some((target, sources))) => {
+            let window = super::access::window(instruction.space);
+            let shift = if operation == Operation::ToGeneric { window } else { window.wrapping_neg() };
+            instruction.action = Some(rows::each(target, sources, move |values| values[0].wrapping_add(shift)));
+        }
+        (operation @ (Operation::Load | Operation::Store | Operation::Atomic(_)), _) => {
+            let (address, values) = if operation == Operation::Store { (0, 1) } else { (1, 0) };
+            let values =
+                parts(&operands[values]).iter().chain(&operands[2..]).map(Source::of).collect::<Option<_>>()?;
+            let Operand::Address(base, offset) = &operands[address] else { return None };
+            instruction.access = match **base {
+                Operand::Frame(slot) => {
+                    (Source { plus: offset.wrapping_add(slot.offset as u64), ..Source::default() }, true, values)
+                }
+                _ => (Source::of(&operands[address])?, false, values),
+            };
+        }
+        _ => {}
+    }
+    Some(())
 }

@@ -1,0 +1,111 @@
+//! Target regions under the rules of real drivers, and of LLVM's device library.
+
+use unibin_tests::{Case, Machine};
+
+use crate::{EXECUTED, GFX90A};
+
+fn built(source: &str, flags: &str) -> Case {
+    let case = Case::new();
+    case.sh(&format!("linker-wrapper clang-19 $W -fopenmp {flags} $P/openmp/{source} -lm -o app"));
+    case
+}
+
+#[test]
+fn limits_heaps_and_maths_work_on_every_gpu() {
+    let case = built("on_gpu.c", "--offload-arch=sm_70,gfx906,gfx90a,gfx942,gfx1100");
+    for device in EXECUTED {
+        for script in [
+            "./app few_threads",
+            "./app teams_alone",
+            "LIBOMPTARGET_HEAP_SIZE=1000000 ./app heap",
+            "DEPTH=100 ./app stack",
+            "DEPTH=500 LIBOMPTARGET_STACK_SIZE=65536 ./app stack",
+            "LIBOMPTARGET_SHARED_MEMORY_SIZE=256 ./app shared",
+            "./app maths",
+            "./app division",
+        ] {
+            let ran = case.passes(&Machine::of(device), script);
+            assert!(ran.stderr.is_empty() && !ran.events("launch").is_empty(), "{script} on {device}: {}", ran.stderr);
+        }
+    }
+    case.passes(&Machine::of("sm_80,sm_80"), "./app context");
+
+    let old_hip = Machine::of(GFX90A).with("UNIBIN_HIP_LIBRARY", Machine::hip_driver(5));
+    case.passes(&old_hip, "LIBOMPTARGET_SHARED_MEMORY_SIZE=256 ./app shared");
+    let capped = case.try_on(&old_hip, "DEPTH=500 LIBOMPTARGET_STACK_SIZE=65536 ./app stack");
+    assert!(capped.stderr.contains("at most 16384 bytes of stack") && capped.status != 42, "{capped:?}");
+}
+
+#[test]
+fn the_variables_for_teams_and_threads_are_caps() {
+    let case = Case::new();
+    case.sh("linker-wrapper clang-19 -O2 -fopenmp --offload-arch=sm_70 $ROOT/examples/openmp/report.c -o app");
+    for (variables, shape) in [
+        ("", "32 teams of 128"),
+        ("OMP_NUM_TEAMS=5000", "32 teams of 128"),
+        ("OMP_NUM_TEAMS=3 OMP_TEAMS_THREAD_LIMIT=64", "3 teams of 64"),
+    ] {
+        let report = case.on(&Machine::of("sm_80"), &format!("{variables} ./app")).stdout;
+        assert!(report.contains(shape), "{variables}: {report}");
+    }
+}
+
+#[test]
+fn version_4_runs_on_debians_hip_and_ptx_on_cards_before_volta() {
+    let case = built("teams.c", "--offload-arch=sm_60,gfx90a -mcode-object-version=4");
+    let debian =
+        Machine::of(GFX90A).with("UNIBIN_HIP_LIBRARY", Machine::hip_driver(5)).with("SIM_HIP_VERSION", "50221153");
+    let advice = ["rebuild with --offload-arch=gfx90a -mcode-object-version=4"];
+    crate::left_host("--offload-arch=gfx90a").fails(&debian, "./app", &advice);
+    for machine in [debian, Machine::of("sm_70")] {
+        assert_eq!(case.passes(&machine, "./app").events("launch").len(), 6);
+    }
+}
+
+#[test]
+fn printf_and_assert_work_on_nvidia_whatever_a_kernel_is_called() {
+    let (case, name) = (Case::new(), "n".repeat(600));
+    case.write(
+        "print.c",
+        format!(
+            "#include <assert.h>\n#include <stdio.h>\nvoid {name}(int n) {{\n#pragma omp target
+            {{ printf(\"%s %5.2f %ld %*d%%\\n\", \"got\", 1.5, 1L << 40, 3, n); assert(n == 1); }} }}
+            int main(int argc, char **) {{ puts(\"first\"); {name}(argc); puts(\"last\"); }}"
+        ),
+    );
+    case.sh("linker-wrapper clang-19 -std=c23 -O2 -fopenmp --offload-arch=sm_70 print.c -o app");
+    assert_eq!(case.on(&Machine::of("sm_80"), "./app").stdout, "first\ngot  1.50 1099511627776   1%\nlast\n");
+    case.fails(&Machine::of("sm_80"), "./app again", &["cuStreamSynchronize failed"]);
+}
+
+/// The same program passes with its AMD code repacked as it is, and fails with each of these faults in that code alone.
+#[test]
+fn a_fault_in_amd_code_fails_the_tests() {
+    let case = built("teams.c", "--offload-arch=gfx90a");
+    case.sh("linker-wrapper clang-19 -O2 -fopenmp --offload-arch=gfx90a -c $P/openmp/teams.c; objcopy -R .llvm.offloading teams.o");
+    let image = case.read(case.sh("packager extract app -o .").trim());
+    let replace = |image: &[u8], old: &[u8], new: &[u8]| {
+        let places = (0..image.len()).filter(|&place| image[place..].starts_with(old));
+        let mut changed = image.to_vec();
+        assert!(places.inspect(|&place| changed[place..][..new.len()].copy_from_slice(new)).count() > 0);
+        changed
+    };
+    // `v_and_b32` with 63 finds a thread's lane, and `v_lshrrev_b32` by 6 its wave. The mask hides their registers.
+    let halve = |word: u32| match word & 0xfe00_01ff {
+        0x2600_00bf => word - 32,
+        0x2000_0086 => word - 1,
+        _ => word,
+    };
+    let halved = image.as_chunks().0.iter().flat_map(|&word| halve(u32::from_le_bytes(word)).to_le_bytes()).collect();
+    for (fault, image) in [
+        ("none", image.clone()),
+        ("s_barrier as s_nop", replace(&image, b"\x00\x00\x8a\xbf", b"\x00\x00\x80\xbf")),
+        ("a hidden argument misplaced", replace(&image, b"hidden_group_size_x", b"hidden_group_size_y")),
+        ("waves of 32", halved),
+    ] {
+        case.write("k.hsaco", image)
+            .sh("packager pack k.hsaco -o k.o; linker-wrapper clang-19 -fopenmp teams.o k.o -o changed");
+        let ran = case.try_on(&Machine::of(GFX90A), "timeout 20 ./changed");
+        assert!((ran.status == 42) == (fault == "none") && !ran.events("launch").is_empty(), "{fault}: {ran:?}");
+    }
+}
