@@ -164,7 +164,7 @@ static int set_limit(CUlimit which, size_t size) {
     if (which == CU_LIMIT_MALLOC_HEAP_SIZE && device->has_used_heap) return SIM_INVALID_VALUE;
     if (which == CU_LIMIT_MALLOC_HEAP_SIZE && device->has_heap && size != device->heap_bytes)
         return sim_misuse(SIM_OK, "the heap's size is set after a module that uses it was loaded");
-    sim_stall(current(), NULL, true, true);
+    sim_stall(current(), NULL, true, sim_random() % 2);
     sim_log("limit %d=%zu", which, size);
     *limit(which) = size;
     return SIM_OK;

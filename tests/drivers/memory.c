@@ -97,7 +97,8 @@ int sim_free(enum sim_memory_kind kind, uint64_t address) {
                           "freeing what is not allocated");
     for (int device = 0; device < sim_device_count; device++) {
         bool is_concerned = device == memory->device || !is_on_device(memory->kind);
-        if (is_concerned && (sim_is_hip || memory->kind != SIM_POOL_MEMORY)) sim_stall(device, NULL, true, true);
+        if (is_concerned && (sim_is_hip || memory->kind != SIM_POOL_MEMORY))
+            sim_stall(device, NULL, true, sim_is_hip || sim_random() % 2);
     }
     /* A stream that has been drained may have freed it. */
     if (holder(address, 0) != memory) return sim_misuse(SIM_INVALID_VALUE, "freeing twice");

@@ -66,7 +66,7 @@ int sim_load(int device, const void *image, void **handle) {
     if (fault) sim_give_up(fault);
     free(twin);
     sim_devices[device].has_heap |= gpu_uses_heap(module->code);
-    sim_stall(device, NULL, true, true);
+    sim_stall(device, NULL, true, sim_random() % 2);
     loaded++;
     sim_log("load device=%d image=%s", device, target);
     return SIM_OK;
@@ -104,7 +104,7 @@ int sim_function(void *handle, const char *name, int shared_limit, void **result
                                   last[0] + last[1], shared_limit, module->functions};
     module->functions = function;
     /* CUDA loads each kernel only now. */
-    if (!sim_is_hip) sim_stall(module->device, NULL, true, true);
+    if (!sim_is_hip) sim_stall(module->device, NULL, true, sim_random() % 2);
     return SIM_OK;
 }
 

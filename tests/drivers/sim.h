@@ -1,4 +1,4 @@
-/* What the two simulated drivers share. docs/testing.md says how to use them, and which rules they hold their callers
+/* What the two simulated drivers share. docs/simulator.md says how to use them, and which rules they hold their callers
  * to. cuda.c and hip.c are the vendors' interfaces, and say where the vendors differ. */
 #ifndef SIM_H
 #define SIM_H

@@ -47,18 +47,22 @@ static struct sim_point end_of(struct sim_stream *stream) {
 }
 static bool has_passed(struct sim_point point) { return !point.stream || point.stream->done >= point.count; }
 
+static struct sim_stream *new_stream(int device, bool is_blocking) {
+    struct sim_stream *stream = sim_new(SIM_STREAM, sizeof *stream);
+    stream->device = device, stream->is_blocking = is_blocking, stream->next = streams;
+    return streams = stream;
+}
+
 int sim_create_stream(int device, unsigned flags, void **handle) {
     if (sim_usable(device) || flags > NON_BLOCKING) return sim_usable(device) ?: SIM_INVALID_VALUE;
-    struct sim_stream *stream = *handle = sim_new(SIM_STREAM, sizeof *stream);
-    stream->device = device, stream->is_blocking = !flags, stream->next = streams;
-    streams = stream;
+    *handle = new_stream(device, !flags);
     return SIM_OK;
 }
 
 static struct sim_stream *stream_of(int device, void *handle) {
     if ((uintptr_t)handle >= DEFAULT_HANDLES) return sim_find(SIM_STREAM, handle);
     if (sim_check(device)) return NULL;
-    if (!sim_devices[device].legacy_stream) sim_create_stream(device, 0, (void **)&sim_devices[device].legacy_stream);
+    if (!sim_devices[device].legacy_stream) sim_devices[device].legacy_stream = new_stream(device, true);
     return sim_devices[device].legacy_stream;
 }
 
@@ -225,7 +229,9 @@ int sim_wait_for_device(int device) { return sim_check(device) ?: (reach_end_of_
 
 void sim_stall(int device, void *handle, bool everything, bool drains) {
     sim_counters.stalls++;
-    if (everything) reach_end_of_device(device);
+    if (everything && drains) reach_end_of_device(device);
+    else if (everything)
+        sim_serialise(device), sim_counters.clock = later(sim_counters.clock, sim_devices[device].not_before);
     else if (drains) reach(end_of(stream_of(device, handle)));
     else sim_counters.clock = later(sim_counters.clock, stream_of(device, handle)->free_at);
 }
@@ -239,7 +245,11 @@ static int ask(struct sim_point point, int device) {
 
 int sim_query_stream(int device, void *handle) {
     struct sim_stream *stream = stream_of(device, handle);
-    return stream ? ask(end_of(stream), stream->device) : SIM_INVALID_HANDLE;
+    if (!stream) return SIM_INVALID_HANDLE;
+    for (struct sim_stream *other = streams; other && stream == sim_devices[stream->device].legacy_stream;
+         other = other->next)
+        if (are_tied(stream, other) && other->first) return ask(end_of(other), stream->device);
+    return ask(end_of(stream), stream->device);
 }
 
 int sim_count_busy_streams(void) {

@@ -29,12 +29,15 @@ fn every_target_is_selected_and_runs_on_both_paths() {
 
 #[test]
 fn jacobi_copies_its_grids_once_each_way() {
-    let ran = example("jacobi", "main").on(&Machine::of("sm_80"), "./app");
-    assert_eq!(
-        ran.events("bytes=36864"),
-        ["CUDA copy device=0 to=device bytes=36864", "CUDA copy device=0 to=host bytes=36864"]
-    );
-    assert_eq!((ran.events("launch").len(), ran.events("copy").len()), (229, 2 + 2 * 229));
+    let case = example("jacobi", "main");
+    for (vendor, device) in [("CUDA", "sm_80"), ("HIP", crate::GFX90A)] {
+        let ran = case.on(&Machine::of(device), "./app");
+        assert_eq!(
+            ran.events("bytes=36864"),
+            ["device", "host"].map(|to| format!("{vendor} copy device=0 to={to} bytes=36864"))
+        );
+        assert_eq!((ran.events("launch").len(), ran.events("copy").len()), (229, 2 + 2 * 229));
+    }
 }
 
 #[test]

@@ -70,7 +70,9 @@ fn gpu_code_links_across_objects_and_archives_and_with_lto() {
     let case = with_main();
     sh(&case, "G=--offload-arch=sm_70,gfx90a; part a 1 $G -DHELPER=helper -flto; part b 2 $G; part unused 3 $G; part helper 20 $G -DONLY_DEVICE
         llvm-ar rc libk.a unused.o helper.o a.o b.o; $CC $G -flto -fuse-ld=lld main.o libk.a -o app");
-    assert_eq!(case.passes(&Machine::of("sm_80"), "./app").stdout, "21 2");
+    for device in ["sm_80", "gfx90a"] {
+        assert_eq!(case.passes(&Machine::of(device), "./app").stdout, "21 2");
+    }
     assert_eq!(case.passes(&Machine::bare(), "./app").stdout, "1001 1002");
     assert_eq!(globals(&case, "app"), "a_valueb_value");
 }
@@ -95,9 +97,9 @@ fn cubins_from_a_plain_clang_are_linked_by_nvlink() {
 #[test]
 fn shared_libraries_load_and_unload_and_leave_nothing_behind() {
     let case = with_main();
-    sh(&case, "G=--offload-arch=sm_70,host; part a 1 $G; part b 2 $G; $CC $G -shared a.o -o liba.so; $CC -shared b.o -o libb.so
+    sh(&case, "G=--offload-arch=sm_70,gfx90a,host; part a 1 $G; part b 2 $G; $CC $G -shared a.o -o liba.so; $CC -shared b.o -o libb.so
         cc main.o ./liba.so ./libb.so -o app; $CC $W $P/openmp/reload.c -o reload");
-    for machine in [Machine::bare(), Machine::of("sm_80")] {
+    for machine in [Machine::bare(), Machine::of("sm_80"), Machine::of("gfx90a")] {
         assert_eq!(case.passes(&machine, "./app").stdout, "1 2");
         let growth: i64 =
             case.passes(&machine, "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 ./reload").stdout.trim().parse().unwrap();

@@ -18,7 +18,7 @@ fn limits_heaps_and_maths_work_on_every_gpu() {
             "./app few_threads",
             "./app teams_alone",
             "LIBOMPTARGET_HEAP_SIZE=1000000 ./app heap",
-            "DEPTH=100 ./app stack",
+            "DEPTH=8 ./app stack",
             "DEPTH=500 LIBOMPTARGET_STACK_SIZE=65536 ./app stack",
             "LIBOMPTARGET_SHARED_MEMORY_SIZE=256 ./app shared",
             "./app maths",
@@ -29,6 +29,15 @@ fn limits_heaps_and_maths_work_on_every_gpu() {
         }
     }
     case.passes(&Machine::of("sm_80,sm_80"), "./app context");
+    // As with LLVM's runtime, a thread has 16 KiB of stack on AMD, and the driver's 1 KiB on NVIDIA.
+    case.passes(&Machine::of(GFX90A), "DEPTH=100 ./app stack");
+    case.fails(&Machine::of("sm_80"), "DEPTH=100 ./app stack", &["failed with"]);
+    // Each kernel has stayed generic, and so has a wave more than its limit.
+    let ran = case.passes(&Machine::of(GFX90A), "./app few_threads");
+    assert!(
+        ["block=65,", "block=80,", "block=96,", "block=164,"].iter().all(|size| ran.events(size).len() == 1),
+        "{ran:?}"
+    );
 
     let old_hip = Machine::of(GFX90A).with("UNIBIN_HIP_LIBRARY", Machine::hip_driver(5));
     case.passes(&old_hip, "LIBOMPTARGET_SHARED_MEMORY_SIZE=256 ./app shared");
@@ -96,7 +105,12 @@ fn a_fault_in_amd_code_fails_the_tests() {
         0x2000_0086 => word - 1,
         _ => word,
     };
-    let halved = image.as_chunks().0.iter().flat_map(|&word| halve(u32::from_le_bytes(word)).to_le_bytes()).collect();
+    let text = case.sh("readelf -SW *.hsaco | sed -n 's/.* [.]text *PROGBITS *[^ ]* //p'");
+    let [start, size] = [0, 1].map(|field| usize::from_str_radix(text.split(' ').nth(field).unwrap(), 16).unwrap());
+    let mut halved = image.clone();
+    for word in halved[start..][..size].as_chunks_mut().0 {
+        *word = halve(u32::from_le_bytes(*word)).to_le_bytes();
+    }
     for (fault, image) in [
         ("none", image.clone()),
         ("s_barrier as s_nop", replace(&image, b"\x00\x00\x8a\xbf", b"\x00\x00\x80\xbf")),
@@ -106,6 +120,21 @@ fn a_fault_in_amd_code_fails_the_tests() {
         case.write("k.hsaco", image)
             .sh("packager pack k.hsaco -o k.o; linker-wrapper clang-19 -fopenmp teams.o k.o -o changed");
         let ran = case.try_on(&Machine::of(GFX90A), "timeout 20 ./changed");
-        assert!((ran.status == 42) == (fault == "none") && !ran.events("launch").is_empty(), "{fault}: {ran:?}");
+        // The program finds a wrong answer, or the device faults and aborts it.
+        let expected: &[i32] = if fault == "none" { &[42] } else { &[2, 128 + 6] };
+        assert!(expected.contains(&ran.status) && !ran.events("launch").is_empty(), "{fault}: {ran:?}");
     }
+}
+
+#[test]
+fn a_kernel_of_our_own_may_recurse_on_amd() {
+    let case = Case::new();
+    case.write(
+        "k.c",
+        "#include <unibin/kernel.h>
+        __attribute__((noinline)) static int down(int n) { volatile int x[16]; x[n % 16] = 4; return n ? down(n - 1) + x[n % 16] : 0; }
+        UNIBIN_KERNEL(k, (int *, out)) { UNIBIN_FOR(i, 1) out[i] = down(64 + out[1]); }",
+    );
+    case.sh("packager compile k.c --arch gfx90a -o k.o -- -mcode-object-version=5; linker-wrapper cc $P/faulty_main.c k.o -o app");
+    assert_eq!(case.passes(&Machine::of(GFX90A), "./app k").events("limit 0=16384").len(), 1);
 }

@@ -204,6 +204,9 @@ fn the_examples_build_with_cmake_and_use_every_device() {
     );
     let spread = case.on(&mixed, "./spread");
     assert_eq!((&*spread.stdout, spread.events("launch").len()), ("3 part(s): correct\n", 2));
+    let amd = Machine::of("gfx90a,gfx90a");
+    assert_eq!(case.on(&amd, "./spread").stdout, "2 part(s): correct\n");
+    assert!(case.on(&amd, "OMP_NUM_TEAMS=2 ./report").stdout.starts_with("device 0: 2 teams of 256 threads\n"));
     let answers = [Machine::of("sm_80"), Machine::of(GFX90A), unconfigured(), Machine::of("")]
         .map(|machine| case.on(&machine, "./jacobi").stdout);
     assert!(answers[0].ends_with("correct\n") && answers.iter().all(|answer| *answer == answers[0]), "{answers:?}");

@@ -3,6 +3,7 @@
 //! The types and constants are cudarc's. Its calls are not used: it panics on a missing library or function, prefers a
 //! toolkit's stub to the driver, and returns results as an enum.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
 use std::path::Path;
 use std::ptr::{null, null_mut};
@@ -178,17 +179,20 @@ impl Vendor for Cuda {
         name
     }
 
-    /// A thread that had no context keeps ours. Finding none, CUDA's runtime library would choose one, perhaps of another
-    /// device than the program's data is on.
+    /// Unless the program has set a context, a thread keeps the one that it last used. Finding none, CUDA's runtime
+    /// library would choose one, perhaps of another device than the program's data is on.
     fn with_current<T>(&self, device: &Device, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        thread_local!(static LEFT: Cell<CUcontext> = const { Cell::new(null_mut()) });
         let (context, mut previous) = (self.context(device)?, null_mut());
         // SAFETY: it writes one handle.
         unsafe { call!(self, self.own.get_context, &mut previous) }?;
-        if previous.is_null() {
+        if previous == context {
+            return work();
+        }
+        if previous.is_null() || previous == LEFT.get() {
             // SAFETY: the context is retained.
             unsafe { call!(self, self.own.set_context, context) }?;
-        }
-        if previous.is_null() || previous == context {
+            LEFT.set(context);
             return work();
         }
         // SAFETY: the context is retained.

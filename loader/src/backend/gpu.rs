@@ -126,7 +126,7 @@ pub trait Vendor: Sync + 'static {
     /// The name of a result code, or null.
     fn error_name(&self, code: c_int) -> *const c_char;
 
-    /// Runs `work` with `device` current on this thread, and then restores what the program had there.
+    /// Runs `work` with `device` current on this thread, and then restores any that the program itself had set.
     fn with_current<T>(&self, device: &Self::Device, work: impl FnOnce() -> Result<T>) -> Result<T>;
 
     fn details(&self, device: &Self::Device) -> Details;

@@ -112,11 +112,12 @@ impl Launch<'_> {
         self.settings.block.iter().product::<u32>() as usize
     }
 
-    /// The place of each team in the grid, in the order in which they start.
+    /// The place of each team in the grid, in the order in which they start. As on a GPU, none starts far out of
+    /// turn: the reductions of LLVM's device library depend on that.
     fn teams(&self, random: &mut fastrand::Rng) -> Vec<[u32; 3]> {
         let count = self.settings.grid.iter().map(|&size| size as usize).product();
         let mut teams: Vec<_> = (0..count).map(|index| point(index, self.settings.grid)).collect();
-        random.shuffle(&mut teams);
+        teams.chunks_mut(256).for_each(|wave| random.shuffle(wave));
         teams
     }
 }

@@ -117,17 +117,19 @@ static void division(void) {
     }
 }
 
-/* As CUDA's runtime library would, looks for the context that a region has left. */
+/* As CUDA's runtime library would, looks for the context that a region has left. One that the program has set stays. */
 static void context(void) {
-    int (*get_device)(int *) = dlsym(dlopen(getenv("UNIBIN_CUDA_LIBRARY"), RTLD_NOW), "cuCtxGetDevice"), device;
-#pragma omp target device(1)
-    {
+    void *driver = dlopen(getenv("UNIBIN_CUDA_LIBRARY"), RTLD_NOW), *own;
+    int (*get_device)(int *) = dlsym(driver, "cuCtxGetDevice"), device;
+    int (*retain)(void **, int) = dlsym(driver, "cuDevicePrimaryCtxRetain");
+    int (*set)(void *) = dlsym(driver, "cuCtxSetCurrent");
+    for (int step = 0; step < 3; step++) {
+        if (step == 2) EXPECT(!retain(&own, 1) && !set(own));
+#pragma omp target device(step == 0)
+        {
+        }
+        EXPECT(get_device(&device) == 0 && device == (step != 1));
     }
-    EXPECT(get_device(&device) == 0 && device == 1);
-#pragma omp target device(0)
-    {
-    }
-    EXPECT(get_device(&device) == 0 && device == 1);
 }
 
 SCENES(SCENE(few_threads), SCENE(teams_alone), SCENE(heap), SCENE(stack), SCENE(shared), SCENE(maths), SCENE(division),

@@ -251,8 +251,13 @@ impl Running<'_, '_> {
             .get(index)
             .ok_or(Fault::new(Fault::ILLEGAL_ADDRESS, "a call through a pointer that is no function's"))?;
         let (arguments, caller) = (call_parts(instruction).2, group.frame);
-        if group.callers.len() > DEEPEST_CALL {
-            return Err(Fault::new(Fault::ILLEGAL_ADDRESS, format!("a call to `{}` that never stops", function.name)));
+        // The driver makes room for every call but a recursive one, which has the context's stack.
+        let repeats = group.callers.iter().filter(|frame| frame.function == index).count();
+        if group.callers.len() > DEEPEST_CALL || repeats * function.frame_size > self.settings.stack_bytes as usize {
+            return Err(Fault::new(
+                Fault::ILLEGAL_ADDRESS,
+                format!("a call to `{}` overflows the stack", function.name),
+            ));
         }
         let local = lanes(group.mask).map(|lane| self.spaces.local[lane].len()).max().unwrap_or(0).next_multiple_of(64);
         let registers = caller.registers + functions[caller.function].registers;
