@@ -234,6 +234,9 @@ CUresult cuMemFreeHost(void *address) {
 CUresult cuMemHostRegister(void *start, size_t size, unsigned flags) {
     return SIM_CALL(flags > 15 ? SIM_INVALID_VALUE : sim_usable(current()) ?: sim_register(start, size));
 }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned flags) {
+    return SIM_CALL(flags ? SIM_INVALID_VALUE : sim_usable(current()) ?: sim_find_pinned((uint64_t *)address, host));
+}
 CUresult cuMemHostUnregister(void *start) {
     return SIM_CALL(sim_check(current()) ?: sim_free(SIM_REGISTERED, (uint64_t)start));
 }
@@ -347,7 +350,16 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     return SIM_CALL(sim_load(current(), image, (void **)module));
 }
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
-    return SIM_CALL(count && (!options || !values) ? SIM_INVALID_VALUE : sim_load(current(), image, (void **)module));
+    if (count && (!options || !values)) return SIM_CALL(SIM_INVALID_VALUE);
+    CUresult result = SIM_CALL(sim_load(current(), image, (void **)module));
+    char *log = NULL;
+    size_t room = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (options[i] == CU_JIT_ERROR_LOG_BUFFER) log = values[i];
+        if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) room = (size_t)values[i];
+    }
+    if (log && result == CUDA_ERROR_INVALID_PTX) snprintf(log, room, "ptxas fatal : simulated\nptxas has given up\n");
+    return result;
 }
 CUresult cuModuleUnload(CUmodule module) { return SIM_CALL(sim_check(current()) ?: sim_unload(module)); }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {

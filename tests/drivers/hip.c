@@ -208,6 +208,9 @@ hipError_t hipHostFree(void *address) { return SIM_CALL(sim_free(SIM_PINNED, (ui
 hipError_t hipHostRegister(void *start, size_t size, unsigned flags) {
     return SIM_CALL(flags > 15 ? SIM_INVALID_VALUE : sim_register(start, size));
 }
+hipError_t hipHostGetDevicePointer(void **address, void *host, unsigned flags) {
+    return SIM_CALL(flags ? SIM_INVALID_VALUE : sim_find_pinned((uint64_t *)address, host));
+}
 hipError_t hipHostUnregister(void *start) { return SIM_CALL(sim_free(SIM_REGISTERED, (uint64_t)start)); }
 hipError_t hipMallocAsync(void **address, size_t size, hipStream_t stream) {
     return SIM_CALL(has_pools() ?: sim_allocate_async(current, stream, size, (uint64_t *)address));

@@ -87,6 +87,12 @@ int sim_register(void *start, size_t size) {
     return SIM_OK;
 }
 
+int sim_find_pinned(uint64_t *address, const void *host) {
+    struct memory *memory = holder((uint64_t)host, 0);
+    if (!memory || (memory->kind != SIM_PINNED && memory->kind != SIM_REGISTERED)) return SIM_INVALID_VALUE;
+    return *address = (uint64_t)host, SIM_OK;
+}
+
 int sim_free(enum sim_memory_kind kind, uint64_t address) {
     if (!address) return SIM_OK;
     struct memory *memory = holder(address, 0);

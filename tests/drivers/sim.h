@@ -117,6 +117,8 @@ int sim_allocate(int device, enum sim_memory_kind kind, size_t size, uint64_t *a
 /* `kind` is the one that the function is for. Device memory stands for pooled and managed memory too. */
 int sim_free(enum sim_memory_kind kind, uint64_t address);
 int sim_register(void *start, size_t size);
+/* Fails unless `host` lies in pinned or registered memory. */
+int sim_find_pinned(uint64_t *address, const void *host);
 int sim_allocate_async(int device, void *stream, size_t size, uint64_t *address);
 int sim_free_async(int device, void *stream, uint64_t address);
 int sim_enable_peer(int device, int peer);

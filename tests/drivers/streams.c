@@ -160,33 +160,35 @@ static void reach(struct sim_point point) {
     if (!sim_count_busy_streams()) sim_guard_managed(false);
 }
 
-/* A callback runs though nothing waits for it. All share one thread. */
+static bool has_callback_thread;
+
+/* A callback runs though nothing waits for it. All share one thread, which ends when none is left. */
 static void *serve_callbacks(void *unused) {
     is_callback_thread = true;
-    for (pthread_mutex_lock(&sim_lock);;) {
-        struct sim_stream *stream = streams;
-        while (stream && !stream->callbacks) stream = stream->next;
-        if (stream) step(stream);
-        else pthread_cond_wait(&changed, &sim_lock);
-    }
+    pthread_mutex_lock(&sim_lock);
+    for (struct sim_stream *stream = streams; stream;)
+        stream = stream->callbacks ? (step(stream), streams) : stream->next;
+    has_callback_thread = false;
+    pthread_mutex_unlock(&sim_lock);
     return unused;
 }
 
 bool sim_is_in_callback(void) { return is_callback_thread; }
 
 int sim_call_back(int device, void *handle, void (*plain)(void *), void (*told)(void *, int, void *), void *data) {
-    static pthread_t thread;
     struct sim_stream *stream = stream_of(device, handle);
     if (!stream) return SIM_INVALID_HANDLE;
     struct callback *callback = malloc(sizeof *callback);
     *callback = (struct callback){{.run = call_back}, plain, told, handle, data};
     sim_enqueue(device, handle, &callback->work, SIM_NO_ENGINE, 0);
     stream->callbacks++;
-    if (!thread) {
+    if (!has_callback_thread) {
+        pthread_t thread;
         sigset_t all, before;
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        pthread_create(&thread, NULL, serve_callbacks, NULL);
+        if (pthread_create(&thread, NULL, serve_callbacks, NULL)) sim_give_up("there is no thread for callbacks");
+        has_callback_thread = !pthread_detach(thread);
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     pthread_cond_broadcast(&changed);
