@@ -7,19 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use object::read::elf::{ElfFile64, SectionHeader};
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolIndex};
-
-/// A function that only returns zero, which as a `fmt::Result` is `Ok`.
-const NOTHING: &str = "__unibin_nothing";
-
-/// One version of each decoding loop, in place of several that are each a little faster on some input.
-const ZSTD_FLAGS: &str = "-O2 -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_STRIP_ERROR_STRINGS \
-    -DDYNAMIC_BMI2=0 -DHUF_DISABLE_FAST_DECODE";
-
-/// The same for hashing on a CPU that has no SHA instructions.
-const SHA_FLAG: &str = r#"--cfg=sha2_backend_soft="compact""#;
-
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect(name));
     let (out, loader, format) = (variable("OUT_DIR"), variable("DEP_UNIBIN_ROOT"), variable("DEP_UNIBIN_FORMAT_ROOT"));
@@ -33,14 +20,10 @@ fn main() {
     let functions = [&public[..], &private].concat();
 
     let unwinder = run(Command::new("cc").arg("-print-file-name=libgcc_eh.a"));
-    let keep_reachable = |inputs: &[&Path], output| {
-        let roots = functions.iter().map(|name| format!("--require-defined={name}"));
-        let flags = ["-r", "--force-group-allocation", "--gc-sections", "--strip-debug", "-o", output];
-        run(Command::new("ld").args(flags).args(roots).args(["-u_dl_find_object", "-u", NOTHING]).args(inputs));
-    };
-    keep_reachable(&[&library, unwinder.trim().as_ref()], "reached.o");
-    fs::write("cut.o", without_backtraces(&fs::read("reached.o").unwrap())).unwrap();
-    keep_reachable(&["cut.o".as_ref()], "whole.o");
+    let roots = functions.iter().map(|name| format!("--require-defined={name}"));
+    let flags = ["-r", "--force-group-allocation", "--gc-sections", "--strip-debug", "-u_dl_find_object", "-owhole.o"];
+    // Where the loader and the unwinder both define a function, the loader's stands.
+    run(Command::new("ld").args(flags).args(roots).arg("-zmuldefs").arg(library).arg(unwinder.trim()));
     fs::write("exports", functions.join("\n") + "\n").unwrap();
     run(Command::new("objcopy").args([
         "--keep-global-symbols=exports",
@@ -59,8 +42,8 @@ fn main() {
 
     let flags =
         ["-r", "-nostdlib", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror", "-o", "openmp.o"];
-    let sources =
-        ["constructs.c", "memory.c", "interop.c", "extensions.c"].map(|name| loader.join("openmp").join(name));
+    let sources = ["constructs.c", "tasks.c", "memory.c", "interop.c", "extensions.c"]
+        .map(|name| loader.join("openmp").join(name));
     run(Command::new("cc").args(flags).arg("-I").arg(loader.join("include")).args(sources));
 }
 
@@ -80,16 +63,12 @@ fn compile(loader: &Path, format: &Path) -> PathBuf {
         lib = {{ path = "lib.rs", crate-type = ["staticlib"] }}
         dependencies.unibin = {{ path = {loader:?}, features = ["c-abi"] }}
         patch.crates-io.unibin-format.path = {format:?}
-        profile.release = {{ lto = "fat", codegen-units = 1, opt-level = "s", package.sha2.opt-level = 3 }}
+        profile.release = {{ lto = "fat", codegen-units = 1, opt-level = "s", package.sha2.opt-level = 3, package.unibin-format.opt-level = "z" }}
         [workspace]
         "#
     );
     fs::write("Cargo.toml", manifest).unwrap();
-    fs::write(
-        "lib.rs",
-        format!("extern crate unibin; #[unsafe(no_mangle)] extern \"C\" fn {NOTHING}() -> usize {{ 0 }}"),
-    )
-    .unwrap();
+    fs::write("lib.rs", "extern crate unibin;").unwrap();
     // The workspace's lock file, or the one in a published crate: the versions that cargo has downloaded.
     let own = Path::new(env!("CARGO_MANIFEST_DIR"));
     let lock = own.ancestors().map(|folder| folder.join("Cargo.lock")).find(|lock| lock.exists());
@@ -104,38 +83,9 @@ fn compile(loader: &Path, format: &Path) -> PathBuf {
     let target = env::var("TARGET").unwrap();
     let mut cargo = Command::new(env::var_os("CARGO").unwrap());
     cargo.args(["build", "--release", "--target-dir", "target", "--target", &target]);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.chain([SHA_FLAG.into()]).collect::<Vec<_>>().join("\x1f"));
-    run(cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CFLAGS", ZSTD_FLAGS).env_remove("CARGO_BUILD_BUILD_DIR"));
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f"));
+    run(cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CFLAGS").env_remove("CARGO_BUILD_BUILD_DIR"));
     ["target", &target, "release", "liblibunibin.a"].iter().collect()
-}
-
-/// `std` reads DWARF to print a panic's backtrace, which is a third of the library, and stable Rust has no
-/// switch for it. This sends what refers to that printer to [`NOTHING`] instead.
-fn without_backtraces(bytes: &[u8]) -> Vec<u8> {
-    let file = ElfFile64::<LE>::parse(bytes).unwrap();
-    let is_printer = |name: &str| name.contains("DisplayBacktrace") && name.ends_with("3fmt");
-    let printers = file
-        .symbols()
-        .filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.name().is_ok_and(is_printer));
-    let printers: Vec<_> = printers.map(|symbol| symbol.section_index()).collect();
-    let nothing = file.symbol_by_name(NOTHING).unwrap().index().0 as u32;
-    let mut patched = bytes.to_vec();
-    for section in file
-        .sections()
-        .filter(|section| section.name().is_ok_and(|name| name.starts_with(".rela.") && name != ".rela.eh_frame"))
-    {
-        let (start, _) = section.file_range().unwrap();
-        let (relocations, _) = section.elf_section_header().rela(LE, bytes).unwrap().unwrap();
-        for (index, relocation) in relocations.iter().enumerate() {
-            let target = file.symbol_by_index(SymbolIndex(relocation.r_sym(LE, false) as usize));
-            if target.is_ok_and(|symbol| printers.contains(&symbol.section_index())) {
-                // The symbol is the upper half of `r_info`.
-                patched[start as usize + index * size_of_val(relocation) + 12..][..4]
-                    .copy_from_slice(&nothing.to_le_bytes());
-            }
-        }
-    }
-    patched
 }
 
 /// The functions that the headers declare and do not define. One that the loader lacks fails the build.

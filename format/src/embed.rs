@@ -22,6 +22,10 @@ pub const BUNDLE_SYMBOL_PREFIX: &str = "unibin_bundle_";
 pub const KERNEL_SYMBOL_PREFIX: &str = "unibin_kernel_";
 /// What a kernel's name follows in the symbol of its trampoline in a host image.
 pub const TRAMPOLINE_PREFIX: &str = "__unibin_entry_";
+/// Followed by a kernel's name, the function of a host image that runs one thread of a larger team.
+pub const THREAD_ENTRY_PREFIX: &str = "__unibin_thread_";
+/// Followed by a kernel's name, the text `FILE:LINE` that says where it is defined.
+pub const SOURCE_PREFIX: &str = "__unibin_source_";
 /// What a kernel's name follows in the symbol of its parameter list in a host image.
 pub const PARAMETERS_PREFIX: &str = "__unibin_params_";
 /// The symbol that holds a host image's interface version and CPU level.
@@ -90,7 +94,7 @@ impl Note {
 pub fn notes<'a>(segments: impl IntoIterator<Item = (&'a [u8], u64)>, file: &dyn Memory) -> Vec<Note> {
     let mut found: Vec<_> = segments.into_iter().flat_map(|(bytes, address)| read_segment(bytes, address)).collect();
     // gold may cover one note with two segments.
-    crate::compact_sort(&mut found, |&(note, _)| note);
+    found.sort_by_key(|&(note, _)| note);
     found.dedup_by_key(|(note, _)| *note);
     // The two kinds lie in sections of their own.
     let (bundles, loaders) = found.split_at(found.partition_point(|(note, _)| matches!(note, Note::Bundle { .. })));

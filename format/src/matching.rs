@@ -161,7 +161,7 @@ fn rank_by<'a, K>(
         }
     }
     // Among equal fits, the later target is the newer or the more specialised one.
-    crate::compact_sort(&mut candidates, |&(_, fit, image)| (fit, Reverse((&image.target, image.version))));
+    candidates.sort_by_key(|&(_, fit, image)| (fit, Reverse((&image.target, image.version))));
     Ranking { candidates: candidates.into_iter().map(|(key, fit, _)| (key, fit)).collect(), refused }
 }
 

@@ -5,8 +5,8 @@
  *     UNIBIN_CHECK(UNIBIN_LAUNCH(saxpy, n, UNIBIN_VALUE(n), UNIBIN_VALUE(a), UNIBIN_IN(x, n), UNIBIN_INOUT(y, n)));
  *
  * The calls here are portable: they take whichever code path the user has chosen. unibin/omp.h and unibin/acc.h have
- * what is particular to each. Any thread may call anything, from constructors and atexit handlers too. A GPU driver
- * shuts down in an exit handler of its own, so call unibin_init() before registering one that uses a GPU.
+ * what is particular to each. Any thread may call anything, from constructors and atexit handlers too. docs/limits.md
+ * says which exit handlers come too late for a GPU's driver.
  */
 #ifndef UNIBIN_H
 #define UNIBIN_H
@@ -31,7 +31,7 @@ typedef enum unibin_status {
     UNIBIN_ERROR_NO_IMAGE = 4,      /* none of a kernel's images runs on the device */
     UNIBIN_ERROR_BUNDLE = 5,        /* a bundle is damaged, or was written by a later release */
     UNIBIN_ERROR_MAPPING = 6,       /* data is absent from the device, or only partly present */
-    UNIBIN_ERROR_OUT_OF_MEMORY = 7, /* the device has no room */
+    UNIBIN_ERROR_OUT_OF_MEMORY = 7, /* the device has no room, or the host has none to queue work */
     UNIBIN_ERROR_DRIVER = 8,        /* a driver or the operating system reported a failure */
     UNIBIN_ERROR_FORKED = 9,        /* this process was forked from one whose state it cannot use */
     UNIBIN_ERROR_INTERNAL = 10      /* a fault in the loader itself */
@@ -108,6 +108,15 @@ unibin_status unibin_set_default_device(int device);
 /* Makes a device ready now, so that its first use does not pay for that. */
 unibin_status unibin_init_device(int device);
 
+/* What a vendor's own libraries call a GPU. The context is the primary one, which CUDA's runtime library uses too. */
+typedef struct unibin_native_device {
+    void *context; /* a CUcontext; NULL on AMD */
+    int device;    /* a CUdevice, or HIP's number for it */
+    uint64_t reserved[2];
+} unibin_native_device;
+
+unibin_status unibin_get_native_device(int device, unibin_native_device *native);
+
 /* ---- Arguments and data ---- */
 
 /* A kernel's argument, or an item of a data call. */
@@ -176,7 +185,15 @@ unibin_status unibin_allocate(int device, size_t size, void **pointer);
 unibin_status unibin_free(int device, void *pointer);
 unibin_status unibin_copy(int to_device, void *to, int from_device, const void *from, size_t size);
 
-/* Make such memory the device's copy of a host range, whatever the reference counts do; and undo that. */
+/* Memory that the host can touch too, which unibin_free takes back. A GPU copies pinned memory at full speed while the
+ * host goes on. The driver moves managed memory to whichever side uses it, so it can be given as a device pointer. */
+unibin_status unibin_allocate_pinned(int device, size_t size, void **pointer);
+unibin_status unibin_allocate_managed(int device, size_t size, void **pointer);
+
+/* Gives the driver back the memory that the loader has kept for later mappings, so that other libraries can have it. */
+unibin_status unibin_release_pool(int device);
+
+/* Make allocated memory the device's copy of a host range, whatever the reference counts do; and undo that. */
 unibin_status unibin_associate(int device, const void *host, size_t size, const void *pointer);
 unibin_status unibin_disassociate(int device, const void *host);
 
@@ -194,6 +211,9 @@ typedef struct unibin_kernel unibin_kernel;
 #define UNIBIN_KERNEL_OF(name) (&UNIBIN__SYMBOL(name))
 #define UNIBIN__SYMBOL(name) unibin_kernel_##name
 
+/* Fails unless the kernel's parameters have these sizes, in every variant. It loads nothing. */
+unibin_status unibin_check_parameters(const unibin_kernel *kernel, const size_t *sizes, size_t count);
+
 /* Runs a kernel to its end. `trip_count`, the number of iterations of its loop, sizes the launch; 0 is unknown. */
 unibin_status unibin_launch(int device, const unibin_kernel *kernel, uint64_t trip_count, const unibin_arg *args,
                             size_t count);
@@ -201,7 +221,7 @@ unibin_status unibin_launch(int device, const unibin_kernel *kernel, uint64_t tr
 #define UNIBIN_LAUNCH(name, trip_count, ...) \
     unibin_launch(UNIBIN_DEFAULT, UNIBIN_KERNEL_OF(name), trip_count, UNIBIN_ARGS(__VA_ARGS__))
 
-/* The geometry of a CUDA or HIP launch. A y or z of 0 means 1. */
+/* An exact geometry, as a CUDA or HIP launch has. A y or z of 0 means 1. */
 typedef struct unibin_grid {
     uint32_t grid[3];
     uint32_t block[3];

@@ -3,10 +3,6 @@
 
 #include "interface.h"
 
-/* The routines below take the place of libomp's, which stay reachable by their Fortran names. */
-int omp_get_default_device_(void);
-void omp_set_default_device_(const int *number);
-
 /* Exit handlers are not run: libomp's would wait for threads that may be waiting for this one. */
 void unibin_llvm_require(unibin_status status) {
     if (status == UNIBIN_OK) return;
@@ -28,9 +24,21 @@ static const struct unibin_llvm_tables tables = {{
     {__start_llvm_offload_entries, __stop_llvm_offload_entries},
 }};
 
+/* The loader runs the executable's exit handlers before a driver shuts down, and finds them by this address. If the
+ * executable is not position-independent, the variable is null, and glibc's `atexit` would file them under that. */
+extern __attribute__((visibility("hidden"))) void *__dso_handle;
+int __cxa_atexit(void (*handler)(void), void *argument, void *file);
+__attribute__((weak)) int atexit(void (*handler)(void)) { return __cxa_atexit(handler, NULL, &__dso_handle); }
+__asm__(".hidden atexit");
+
 /* Before the program's own constructors, and after its destructors. */
-__attribute__((constructor(101))) static void arrive(void) { unibin_llvm_require(unibin_llvm_register(&tables)); }
-__attribute__((destructor(101))) static void leave(void) { unibin_llvm_unregister(&tables); }
+__attribute__((constructor(101))) static void arrive(void) {
+    unibin_llvm_require(unibin_llvm_register(&tables));
+    if (!__dso_handle) unibin_note_program(&__dso_handle);
+}
+__attribute__((destructor(101))) static void leave(void) {
+    if (!unibin__has_made_tasks()) unibin_llvm_unregister(&tables);
+}
 
 int omp_get_num_devices(void) {
     int count = 0;
@@ -56,7 +64,8 @@ void omp_set_default_device(int number) {
 }
 
 static struct unibin_llvm_site site(const struct location *where, int64_t device) {
-    int is_default = device == -1;
+    if (device == NO_DEVICE_CLAUSE) device = unibin__inherited_device();
+    int is_default = device == NO_DEVICE_CLAUSE;
     return (struct unibin_llvm_site){where ? where->source : NULL, is_default ? omp_get_default_device_() : device,
                                      is_default};
 }

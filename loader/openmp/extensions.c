@@ -1,6 +1,4 @@
 /* LLVM's extensions for device memory. libomp looks the allocators up by name, for omp_alloc. */
-#include <unistd.h>
-
 #include "interface.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -8,19 +6,23 @@
 void *omp_target_alloc(size_t size, int device);
 void omp_target_free(void *memory, int device);
 
-/* Memory that both the host and the device can reach. */
-static void *reachable(const char *routine, size_t size, int device) {
-    unibin_device_info info;
-    unibin_llvm_require(unibin_get_device_info(device, &info));
-    if (info.type == UNIBIN_TYPE_HOST || info.type == UNIBIN_TYPE_CPU) return omp_target_alloc(size, device);
-    fflush(NULL);
-    fprintf(stderr, "unibin: error: %s is not supported on device %d\nhelp: map the data instead\n", routine, device);
-    _exit(EXIT_FAILURE);
+/* Gives NULL if there is no such device, or no room. */
+static void *allocate(__typeof__(unibin_allocate) *how, size_t size, int number) {
+    int device;
+    void *memory = NULL;
+    if (unibin_llvm_find_device(number, &device) != UNIBIN_OK) return NULL;
+    unibin_status status = how(device, size, &memory);
+    if (status != UNIBIN_ERROR_OUT_OF_MEMORY) unibin_llvm_require(status);
+    return memory;
 }
 
 EXPORTED void *llvm_omp_target_alloc_device(size_t size, int device) { return omp_target_alloc(size, device); }
-EXPORTED void *llvm_omp_target_alloc_host(size_t size, int device) { return reachable(__func__, size, device); }
-EXPORTED void *llvm_omp_target_alloc_shared(size_t size, int device) { return reachable(__func__, size, device); }
+EXPORTED void *llvm_omp_target_alloc_host(size_t size, int device) {
+    return allocate(unibin_allocate_pinned, size, device);
+}
+EXPORTED void *llvm_omp_target_alloc_shared(size_t size, int device) {
+    return allocate(unibin_allocate_managed, size, device);
+}
 EXPORTED void llvm_omp_target_free_device(void *memory, int device) { omp_target_free(memory, device); }
 EXPORTED void llvm_omp_target_free_host(void *memory, int device) { omp_target_free(memory, device); }
 EXPORTED void llvm_omp_target_free_shared(void *memory, int device) { omp_target_free(memory, device); }

@@ -6,7 +6,7 @@
 
 #include <unibin/omp.h>
 
-/* ---- The loader's side: src/openmp ---- */
+/* ---- The loader's side: src/front/llvm ---- */
 
 struct unibin_llvm_tables {
     const char *bounds[2][2];
@@ -47,6 +47,7 @@ unibin_status unibin_llvm_data(const struct unibin_llvm_site *site, int construc
 unibin_status unibin_llvm_push_component(void *list, const struct unibin_llvm_component *component);
 unibin_status unibin_llvm_count_components(const void *list, int64_t *count);
 unibin_status unibin_llvm_shares_memory(int device, int *shares);
+unibin_status unibin_note_program(void *handle);
 
 /* ---- libomp's side ---- */
 
@@ -54,6 +55,21 @@ struct location {
     int32_t reserved[4];
     const char *source;
 };
+
+struct task {
+    void *shared;
+    int (*run)(int32_t thread, struct task *task);
+    int32_t part;
+    void *reserved[2];
+};
+
+int32_t __kmpc_global_thread_num(const struct location *where);
+/* tasks.c stands in front of libomp's. */
+struct task *__kmpc_omp_target_task_alloc(const struct location *where, int32_t thread, int32_t flags, size_t task_size,
+                                          size_t shared_size, int (*run)(int32_t, struct task *), int64_t device);
+/* The routines that number devices take the place of libomp's, which stay reachable by their Fortran names. */
+int omp_get_default_device_(void);
+void omp_set_default_device_(const int *number);
 
 /* What an omp_depend_t points to. */
 struct dependence {
@@ -67,5 +83,13 @@ struct dependence {
 /* Ends the process with the loader's message, unless all is well. A construct has no way to report an error. */
 void unibin_llvm_require(unibin_status status);
 int omp_get_default_device(void);
+int omp_get_num_devices(void);
+
+/* What clang passes for a construct that has no `device` clause. */
+enum { NO_DEVICE_CLAUSE = -1 };
+/* Within a target task, the default device of the thread that made it. Elsewhere, NO_DEVICE_CLAUSE. */
+int unibin__inherited_device(void);
+/* Whether this file has made a target task, and so is never unloaded. */
+int unibin__has_made_tasks(void);
 
 #endif

@@ -1,8 +1,9 @@
-/* The `interop` construct. An object names its device's vendor, and with `targetsync` has a stream of that vendor's. */
+/* The `interop` construct. An object has what its vendor's libraries call the device, and with `targetsync` a stream.
+ */
 #include "interface.h"
 
 enum { TARGETSYNC = 2 };
-enum { RUNTIME_ID = -1, RUNTIME_NAME = -2, VENDOR = -3, STREAM = -9 };
+enum { RUNTIME_ID = -1, RUNTIME_NAME = -2, VENDOR = -3, DEVICE = -7, CONTEXT = -8, STREAM = -9 };
 enum { NO_VALUE = 1, SUCCESS = 0, EMPTY = -1, OUT_OF_RANGE = -2, IS_INTEGER = -3, IS_POINTER = -4, IS_TEXT = -5 };
 
 /* The numbers are those of OpenMP's Additional Definitions. */
@@ -15,6 +16,9 @@ struct interop {
     int number, device;
     const struct vendor *vendor;
     void *stream;
+    /* A loader of release 0.1 does not give it. */
+    int has_native;
+    unibin_native_device native;
 };
 
 void __kmpc_omp_wait_deps(const struct location *where, int32_t thread, int32_t count, struct dependence *list,
@@ -23,7 +27,7 @@ void __kmpc_omp_wait_deps(const struct location *where, int32_t thread, int32_t 
 /* A CPU has no foreign runtime, so its object is omp_interop_none. */
 void __tgt_interop_init(const struct location *where, int32_t thread, struct interop **object, int32_t kind,
                         int32_t number, int32_t count, struct dependence *list, int32_t nowait) {
-    struct interop made = {number == -1 ? omp_get_default_device() : number, 0, NULL, NULL};
+    struct interop made = {number == -1 ? omp_get_default_device() : number, 0, NULL, NULL, 0, {0}};
     unibin_device_info info;
     (void)nowait;
     __kmpc_omp_wait_deps(where, thread, count, list, 0, NULL);
@@ -32,6 +36,7 @@ void __tgt_interop_init(const struct location *where, int32_t thread, struct int
     made.vendor = info.type == UNIBIN_TYPE_NVIDIA ? &nvidia : info.type == UNIBIN_TYPE_AMD ? &amd : NULL;
     *object = made.vendor ? malloc(sizeof made) : NULL;
     if (!*object) return;
+    made.has_native = unibin_get_native_device(made.device, &made.native) == UNIBIN_OK;
     if (kind == TARGETSYNC) unibin_llvm_require(unibin_stream_create(made.device, &made.stream));
     **object = made;
 }
@@ -70,13 +75,22 @@ static const struct {
 
 static int is_known(int property) { return STREAM <= property && property < 0; }
 
+/* A device is a number, so its handle may be null and still have a value. */
+static void *handle(const struct interop *object, int property) {
+    return property == STREAM    ? object->stream
+           : property == CONTEXT ? object->native.context
+           : property == DEVICE  ? (void *)(intptr_t)object->native.device
+                                 : NULL;
+}
+
 /* Whether the object has a value of this type for the property. Says why not in `*code`. */
 static int has(const struct interop *object, int property, int type, int *code) {
     int verdict = SUCCESS;
     if (!object) verdict = EMPTY;
     else if (!is_known(property)) verdict = OUT_OF_RANGE;
     else if (properties[-property].type != type) verdict = properties[-property].type;
-    else if (type == IS_POINTER && !(property == STREAM && object->stream)) verdict = NO_VALUE;
+    else if (type == IS_POINTER && !(property == DEVICE ? object->has_native : handle(object, property) != NULL))
+        verdict = NO_VALUE;
     if (code) *code = verdict;
     return verdict == SUCCESS;
 }
@@ -89,7 +103,7 @@ intptr_t omp_get_interop_int(const struct interop *object, int property, int *co
 }
 
 void *omp_get_interop_ptr(const struct interop *object, int property, int *code) {
-    return has(object, property, IS_POINTER, code) ? object->stream : NULL;
+    return has(object, property, IS_POINTER, code) ? handle(object, property) : NULL;
 }
 
 const char *omp_get_interop_str(const struct interop *object, int property, int *code) {

@@ -79,16 +79,6 @@ void *omp_target_memset(void *to, int value, size_t size, int device) {
 
 /* ---- The asynchronous forms, as target tasks of libomp's ---- */
 
-struct task {
-    void *shared;
-    int (*run)(int32_t thread, struct task *task);
-    int32_t part;
-    void *reserved[2];
-};
-
-int32_t __kmpc_global_thread_num(const struct location *where);
-struct task *__kmpc_omp_target_task_alloc(const struct location *where, int32_t thread, int32_t flags, size_t task_size,
-                                          size_t shared_size, int (*run)(int32_t, struct task *), int64_t device);
 int32_t __kmpc_omp_task_with_deps(const struct location *where, int32_t thread, struct task *task, int32_t count,
                                   struct dependence *list, int32_t unaliased_count, struct dependence *unaliased);
 
@@ -118,7 +108,8 @@ static int defer(const struct job *job, int count, struct dependence *const *obj
     struct dependence list[count + 1];
     for (int i = 0; i < count; i++) list[i] = *objects[i];
     int32_t thread = __kmpc_global_thread_num(NULL);
-    struct task *task = __kmpc_omp_target_task_alloc(NULL, thread, 0, sizeof *task, sizeof *job, run_job, -1);
+    /* The job names its own devices, so any but the default will do for its task. */
+    struct task *task = __kmpc_omp_target_task_alloc(NULL, thread, 0, sizeof *task, sizeof *job, run_job, 0);
     memcpy(task->shared, job, sizeof *job);
     __kmpc_omp_task_with_deps(NULL, thread, task, count, list, 0, NULL);
     return 0;

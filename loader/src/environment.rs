@@ -20,12 +20,30 @@ pub fn number(name: &str, most: usize) -> Result<Option<usize>> {
     word(name).map(parse).transpose()
 }
 
+/// A size such as `64M`. A number alone counts `unit`s.
+pub fn bytes(name: &str, unit: usize) -> Result<Option<usize>> {
+    let parse = |word: &str| {
+        let (number, letters) = word.split_at(word.find(|c: char| !c.is_ascii_digit()).unwrap_or(word.len()));
+        let unit = match letters.trim_start() {
+            "" => unit,
+            "b" => 1,
+            "k" | "kb" => 1 << 10,
+            "m" | "mb" => 1 << 20,
+            "g" | "gb" => 1 << 30,
+            _ => return None,
+        };
+        number.parse::<usize>().ok()?.checked_mul(unit)
+    };
+    let refuse = |word| error!(Argument, "{name} is `{}`\nhelp: give a size, such as 0, 512M or 4G", Printable(word));
+    word(name).as_deref().map(|word| parse(word).ok_or_else(|| refuse(word))).transpose()
+}
+
 /// The first number of a list such as `8,2`. As in other runtimes, a value that makes no sense is passed over.
 pub fn thread_count(name: &str) -> Option<usize> {
     word(name)?.split(',').next()?.trim().parse().ok().filter(|&count| count > 0)
 }
 
-/// A path that code will be loaded from. A set-uid program must not let its caller choose one.
+/// A path that code will be loaded from, or that will be written. A set-uid program must not let its caller choose one.
 pub fn trusted_path(name: &str) -> Option<PathBuf> {
     // SAFETY: `getauxval` only reads the process's auxiliary vector.
     let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;

@@ -1,12 +1,14 @@
-//! The primitives that the thread pool and the scheduler are built on.
+//! The primitives that the workers, the scheduler and timelines are built on.
 //!
-//! `tests/interleavings.rs` compiles those two, and `crew.rs`, against loom's versions of everything here.
+//! `tests/interleavings.rs` compiles those three against loom's versions of everything here.
 
 pub use std::sync::atomic::{AtomicU64, AtomicUsize};
 pub use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-pub use std::thread::JoinHandle;
 
 use std::sync::PoisonError;
+use std::time::Duration;
+
+pub use crate::threads::spawn;
 
 /// A panic has been reported to its caller already, and must not make every later call panic too.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -15,6 +17,14 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub fn wait<'a, T>(condition: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
     condition.wait(guard).unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Also gives whether the thread has been idle for so long that it should end. A process whose `main` has called
+/// `pthread_exit` lasts as long as its last thread.
+pub fn wait_for_work<'a, T>(condition: &Condvar, guard: MutexGuard<'a, T>) -> (MutexGuard<'a, T>, bool) {
+    const PATIENCE: Duration = Duration::from_millis(500);
+    let (guard, outcome) = condition.wait_timeout(guard, PATIENCE).unwrap_or_else(PoisonError::into_inner);
+    (guard, outcome.timed_out())
 }
 
 /// Polls for some hundreds of microseconds, which spans the gap between the launches of a loop.
@@ -30,16 +40,4 @@ pub fn spin_until(ready: impl Fn() -> bool) -> bool {
         std::thread::yield_now();
     }
     false
-}
-
-const THREAD_NAME: &str = "unibin";
-
-/// Starts a thread with as much stack as a kernel would have on the main thread.
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name(THREAD_NAME.into()).stack_size(8 << 20).spawn(work)
-}
-
-/// Whether [`spawn`] started this thread.
-pub fn on_own_thread() -> bool {
-    std::thread::current().name() == Some(THREAD_NAME)
 }

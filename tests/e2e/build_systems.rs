@@ -80,7 +80,7 @@ fn cmakes_probes_see_the_same_compiler_through_the_wrapper() {
     assert!(probe("a", "cc").starts_with("GNU ") && probe("b", "linker-wrapper cc") == probe("c", "cc"));
 }
 
-/// The example, and `programs/api.rs` beside it as a second program.
+/// The example, with `programs/api.rs` and `programs/declared.rs` beside it.
 #[test]
 fn cargo_with_the_build_helper_and_with_the_wrapper_as_linker() {
     let case = examples();
@@ -88,9 +88,12 @@ fn cargo_with_the_build_helper_and_with_the_wrapper_as_linker() {
     case.kernels("twins.o", "$ROOT/examples/cargo/src/kernels.c --arch sm_80,x86-64");
     let cargo = "cd cargo; export CARGO_TARGET_DIR=$ROOT/target/example; cargo";
     case.sh(&format!(
-        "sed -i \"s|\\.\\./\\.\\.|$ROOT|\" cargo/Cargo.toml; cp $ROOT/Cargo.lock cargo; mkdir cargo/src/bin; cp $P/api.rs cargo/src/bin
+        "sed -i \"s|\\.\\./\\.\\.|$ROOT|\" cargo/Cargo.toml; cp $ROOT/Cargo.lock cargo; mkdir cargo/src/bin; cp $P/*.rs cargo/src/bin
         {cargo} build -q --bin saxpy; cp $CARGO_TARGET_DIR/debug/saxpy ../app
-        cargo rustc -q --bin api -- -C linker=linker-wrapper -C link-arg=\"$PWD/../basic.o\" -D warnings; cp $CARGO_TARGET_DIR/debug/api .."
+        for program in api declared; do
+            cargo rustc -q --bin $program -- -C linker=linker-wrapper -C link-arg=\"$PWD/../basic.o\" -D warnings
+            cp $CARGO_TARGET_DIR/debug/$program ..
+        done"
     ));
     assert!(case.sh("./app --offload-model=acc").ends_with("acc path: correct\n"));
     assert_eq!(
@@ -100,5 +103,6 @@ fn cargo_with_the_build_helper_and_with_the_wrapper_as_linker() {
     assert_eq!(case.listed("api", "bundles", "format"), "1.0");
     for devices in ["", "cpu", "sm_80,gfx90a"] {
         case.passes(&Machine::of(devices), "./api --offload-model omp kept");
+        case.passes(&Machine::of(devices), "./declared");
     }
 }

@@ -22,8 +22,10 @@ fn faulty_kernels_are_caught_and_their_right_versions_pass() {
         ("divergent_barrier", 70, 0, "a barrier that cannot complete"),
     ] {
         for (device, status) in EXECUTED.into_iter().zip([nvidia, amd, amd, amd]) {
-            let (machine, command) =
-                (Machine::of(device), |seed| format!("SIM_CUDA_SEED={seed} SIM_HIP_SEED={seed} ./app {kernel}"));
+            // The pool rounds sizes up, which would hide a small overrun.
+            let (machine, command) = (Machine::of(device).with("UNIBIN_POOL_SIZE", "0"), |seed| {
+                format!("SIM_CUDA_SEED={seed} SIM_HIP_SEED={seed} ./app {kernel}")
+            });
             (1..=3).for_each(|seed| drop(right.passes(&machine, &command(seed))));
             // A race need not show in every order.
             let caught = (1..=3).map(|seed| wrong.try_on(&machine, &command(seed))).find(|ran| ran.status != 42);

@@ -30,9 +30,14 @@ fn the_hardware_test_builds_and_runs_where_there_is_a_gpu() {
     let machine = Machine::of("sm_90").with("SIM_CUDA_VERSION", "12080");
     let ran = case.try_on(&machine, "chmod +x bin/*; PATH=$PWD/bin:$PATH out/run");
     let failures: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("FAILED")).collect();
-    assert_eq!(failures, ["FAILED  compute-sanitizer --check-exit-code no --tool racecheck ./warp"], "{}", ran.stdout);
+    assert_eq!(
+        failures,
+        ["FAILED  env UNIBIN_POOL_SIZE=0 compute-sanitizer --check-exit-code no --tool racecheck ./warp"],
+        "{}",
+        ran.stdout
+    );
     assert!(
-        ran.status == 1 && ran.stdout.contains("skipped ./vendor") && ran.stdout.ends_with("48 passed, 1 failed\n"),
+        ran.status == 1 && ran.stdout.contains("skipped ./vendor") && ran.stdout.ends_with("57 passed, 1 failed\n"),
         "{}",
         ran.stdout
     );

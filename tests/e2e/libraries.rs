@@ -16,7 +16,7 @@ fn each_file_keeps_its_own_kernel_of_one_name() {
     case.sh("for l in x y; do linker-wrapper cc -shared $l.o k$l.o -o lib$l.so; done; linker-wrapper c++ $W main.cpp own.o kown.o ./libx.so ./liby.so -o app");
     assert_eq!(case.sh("nm -D --defined-only libx.so | cut -c20-"), "x\n");
     for device in ["", "sm_80", "gfx90a"] {
-        assert_eq!(case.passes(&lasting(device), "./app").stdout, "123 123 ");
+        assert_eq!(case.passes(&Machine::of(device), "./app").stdout, "123 123 ");
     }
 }
 

@@ -22,14 +22,18 @@ mod inspect;
 mod install;
 mod large;
 mod libraries;
+mod lifetimes;
 mod linkers;
 mod openmp_build;
 mod openmp_gpu;
 mod openmp_run;
 mod pack;
+mod profile;
 mod prune;
+mod races;
 mod runtime;
 mod simulated_drivers;
+mod streams;
 mod variants;
 mod wrapper;
 

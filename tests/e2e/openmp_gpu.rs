@@ -50,8 +50,8 @@ fn the_variables_for_teams_and_threads_are_caps() {
     let case = Case::new();
     case.sh("linker-wrapper clang-19 -O2 -fopenmp --offload-arch=sm_70 $ROOT/examples/openmp/report.c -o app");
     for (variables, shape) in [
-        ("", "32 teams of 128"),
-        ("OMP_NUM_TEAMS=5000", "32 teams of 128"),
+        ("", "3200 teams of 128"),
+        ("OMP_NUM_TEAMS=5000", "3200 teams of 128"),
         ("OMP_NUM_TEAMS=3 OMP_TEAMS_THREAD_LIMIT=64", "3 teams of 64"),
     ] {
         let report = case.on(&Machine::of("sm_80"), &format!("{variables} ./app")).stdout;
@@ -84,7 +84,7 @@ fn printf_and_assert_work_on_nvidia_whatever_a_kernel_is_called() {
     );
     case.sh("linker-wrapper clang-19 -std=c23 -O2 -fopenmp --offload-arch=sm_70 print.c -o app");
     assert_eq!(case.on(&Machine::of("sm_80"), "./app").stdout, "first\ngot  1.50 1099511627776   1%\nlast\n");
-    case.fails(&Machine::of("sm_80"), "./app again", &["cuStreamSynchronize failed"]);
+    case.fails(&Machine::of("sm_80"), "./app again", &["Synchronize failed"]);
 }
 
 /// The same program passes with its AMD code repacked as it is, and fails with each of these faults in that code alone.

@@ -90,7 +90,7 @@ fn reductions_and_generic_regions_run_on_simulated_gpus_and_on_the_host() {
             ran.events("launch").into_iter().filter_map(|line| line.split_once("grid=")?.1.split_once(" shared"));
         let shapes: Vec<_> = shapes.map(|shape| shape.0.replace(",1,1", "").replace(" block=", "x")).collect();
         // No iterations, then 1, 31 and 931; the generic region, with a warp for its main thread; no teams construct.
-        assert_eq!(shapes, ["32x128", "1x128", "1x128", "8x128", "3x128", "1x128"]);
+        assert_eq!(shapes, ["3200x128", "1x128", "1x128", "8x128", "3x128", "1x128"]);
     }
     for (device, seed) in EXECUTED[1..].iter().flat_map(|device| [1, 2, 3].map(|seed| (device, seed))) {
         assert_eq!(case.passes(&Machine::of(device), &format!("SIM_HIP_SEED={seed} ./app")).stdout, "3 teams of 64\n");
@@ -130,7 +130,10 @@ fn a_mistake_names_the_variable_and_the_line() {
     );
     case.sh("for g in -g -g0; do linker-wrapper clang-19 $g -fopenmp --offload-arch=host bad.c -o bad$g; done");
     for (script, words) in [
-        ("./bad-g overlap", &["bad.c:4:9: device 0 (CPU device", "`grid[2:4]`: ", "only partly present"][..]),
+        (
+            "./bad-g overlap",
+            &["bad.c:4:9: region `", "on device 0 (CPU device", "`grid[2:4]`: ", "only partly present"][..],
+        ),
         ("./bad-g absent", &["bad.c:6:9", "`grid`: ", "is not present"]),
         ("./bad-g0 absent", &["is not present", "build with -g"]),
         ("./bad-g negative", &["bad.c:8:9", "`grid[0:-argc]`", "negative"]),

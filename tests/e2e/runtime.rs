@@ -241,9 +241,9 @@ fn each_driver_call_fails_in_turn() {
             };
             let launches = ran.events(&format!("{other} launch")).len();
             assert_eq!(launches, if other == "HIP" { 6 } else { 3 }, "the other vendor is untouched by {function}");
-            // Memory that the driver itself refuses to free cannot be freed.
+            // Memory cannot be freed if the driver refuses that, or fails while the pool is emptied at exit.
             let has_started = !["cuDriverGetVersion", "cuInit", "hipInit"].contains(&&*function);
-            let may_leak = function.contains("Free");
+            let may_leak = function.contains("Free") || ran.log.find("main has ended") < ran.log.find("injected");
             assert!(
                 may_leak || ran.left_nothing_on(if has_started { 2 } else { 1 }),
                 "call {call}, {function}: {}",

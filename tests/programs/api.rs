@@ -1,6 +1,7 @@
-//! The Rust API, with the kernels of basic.c, on every device and on the host.
+//! The Rust API of release 0.1, with the kernels of basic.c, on every device and on the host.
 
 #![deny(unsafe_code)]
+#![allow(deprecated)]
 
 use unibin::{Arg, Buffer, Device, ErrorKind, Grid, Kernel, Map, Model, Result, acc, kernel, omp};
 

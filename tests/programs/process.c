@@ -168,6 +168,8 @@ static void faults(void) {
     for (int device = 0; device <= devices; device++) failures += exercise(device);
     printf("%d devices, %d failures\n", devices, failures);
     EXPECT(failures <= 1);
+    FILE *log = fopen(getenv("SIM_LOG"), "a");
+    fputs("main has ended\n", log), fclose(log);
 }
 
 int main(int argc, char **argv) {

@@ -45,6 +45,10 @@ unibin_status unibin_acc_wait_queues(int device, int queue, const int *queues, s
 unibin_status unibin_acc_test_queues(int device, const int *queues, size_t count, int *idle);
 unibin_status unibin_acc_wait_any_queue(int device, const int *queues, size_t count, int *index);
 
+/* A queue's CUstream or hipStream_t. Work that the program puts on it is ordered and waited for with the queue's own.
+ * It is NULL on a CPU, and for UNIBIN_ACC_SYNC. */
+unibin_status unibin_acc_get_stream(int device, int queue, void **stream);
+
 unibin_status unibin_acc_get_default_queue(int *queue);
 unibin_status unibin_acc_set_default_async(int queue);
 

@@ -5,7 +5,7 @@
  *     }
  *
  * A kernel runs as a league of teams of threads, and must be correct for any number of either. On the CPU a team is one
- * thread. docs/kernels.md describes everything here.
+ * thread, unless the launch gives an exact grid. docs/kernels.md describes everything here.
  */
 #ifndef UNIBIN_KERNEL_H
 #define UNIBIN_KERNEL_H

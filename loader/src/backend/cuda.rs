@@ -4,26 +4,34 @@
 //! toolkit's stub to the driver, and returns results as an enum.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute as Attribute, CUfunction, CUfunction_attribute, CUresult,
+    CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUdevice, CUdevice_attribute as Attribute, CUevent_flags, CUfunction,
+    CUfunction_attribute, CUjit_option, CUmemAttach_flags, CUresult,
 };
 use unibin_format::{DriverVersion, Platform, Sm, matching};
 
 use super::discovery::{Discovered, Missing};
-use super::gpu::{self, Common, Gpu, Library, Vendor, call, functions, resolve};
-use super::{Details, DeviceType, Found, Launch, Properties};
+use super::gpu::{self, Common, Gpu, Vendor};
+use super::library::{Handle, Library, call, functions, resolve};
+use super::{Address, Details, DeviceType, Found, Handles, Launch, Properties, Stream, Transfer};
 use crate::environment;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const _: () = {
     assert!(gpu::OUT_OF_MEMORY == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int);
     assert!(gpu::DEINITIALIZED == CUresult::CUDA_ERROR_DEINITIALIZED as c_int);
     assert!(gpu::NOT_FOUND == CUresult::CUDA_ERROR_NOT_FOUND as c_int);
+    assert!(gpu::NOT_READY == CUresult::CUDA_ERROR_NOT_READY as c_int);
+    assert!(gpu::BLOCKING == CUevent_flags::CU_EVENT_BLOCKING_SYNC as c_uint);
+    assert!(gpu::UNTIMED == CUevent_flags::CU_EVENT_DISABLE_TIMING as c_uint);
+    assert!(gpu::EVERYWHERE == CU_MEMHOSTALLOC_PORTABLE);
+    assert!(gpu::EVERYWHERE == CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as c_uint);
     assert!(gpu::MAX_THREADS_PER_BLOCK == CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int);
 };
 
@@ -42,6 +50,9 @@ functions!(Own {
     push_context(CUcontext);
     pop_context(*mut CUcontext);
     set_function_attribute(CUfunction, CUfunction_attribute, c_int);
+    load_with_options(*mut Handle, *const c_void, c_uint, *mut CUjit_option, *mut usize);
+    enable_peer(usize, c_uint);
+    copy_between(Address, usize, Address, usize, usize, Stream);
 });
 
 struct Cuda {
@@ -101,6 +112,9 @@ impl Cuda {
                     push_context: "cuCtxPushCurrent_v2",
                     pop_context: "cuCtxPopCurrent_v2",
                     set_function_attribute: "cuFuncSetAttribute",
+                    load_with_options: "cuModuleLoadDataEx",
+                    enable_peer: "cuCtxEnablePeerAccess",
+                    copy_between: "cuMemcpyPeerAsync",
                 }
             );
             let common = resolve!(
@@ -120,6 +134,19 @@ impl Cuda {
                     create_stream: "cuStreamCreate",
                     wait_for_stream: "cuStreamSynchronize",
                     destroy_stream: "cuStreamDestroy_v2",
+                    allocate_pinned: "cuMemHostAlloc",
+                    allocate_managed: "cuMemAllocManaged",
+                    free_pinned: "cuMemFreeHost",
+                    find_pinned: "cuMemHostGetDevicePointer_v2",
+                    can_reach: "cuDeviceCanAccessPeer",
+                    query_stream: "cuStreamQuery",
+                    add_callback: "cuStreamAddCallback",
+                    follow: "cuStreamWaitEvent",
+                    create_event: "cuEventCreate",
+                    record: "cuEventRecord",
+                    wait_for_event: "cuEventSynchronize",
+                    elapsed: "cuEventElapsedTime",
+                    wait_for_device: "cuCtxSynchronize",
                 }
             );
             Ok(Self { common, own, set_limit: library.function("cuCtxSetLimit").map(|found| found.typed()) })
@@ -144,6 +171,7 @@ impl Cuda {
             driver: format!("CUDA {driver}"),
             cores: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             memory: memory as u64,
+            region_size: [3200, 128],
         };
         Ok(Found { properties, backend: Gpu::new(self, Device { handle, context: OnceLock::new() }) })
     }
@@ -179,28 +207,64 @@ impl Vendor for Cuda {
         name
     }
 
-    /// Unless the program has set a context, a thread keeps the one that it last used. Finding none, CUDA's runtime
-    /// library would choose one, perhaps of another device than the program's data is on.
-    fn with_current<T>(&self, device: &Device, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// A thread that has no context keeps ours. Finding none, CUDA's runtime library would choose one, perhaps of another
+    /// device than the program's data is on.
+    fn make_current(&self, device: &Device) -> Result<Option<usize>> {
         thread_local!(static LEFT: Cell<CUcontext> = const { Cell::new(null_mut()) });
         let (context, mut previous) = (self.context(device)?, null_mut());
+        // SAFETY: the first call writes one handle, and the context is retained.
+        unsafe {
+            call!(self, self.own.get_context, &mut previous)?;
+            if previous == context {
+                Ok(None)
+            } else if previous.is_null() || previous == LEFT.get() && super::LAST_DEVICE_STAYS_CURRENT.load(Relaxed) {
+                call!(self, self.own.set_context, context)?;
+                LEFT.set(context);
+                Ok(None)
+            } else {
+                call!(self, self.own.push_context, context).map(|()| Some(previous as usize))
+            }
+        }
+    }
+
+    fn restore(&self, _previous: usize) {
         // SAFETY: it writes one handle.
-        unsafe { call!(self, self.own.get_context, &mut previous) }?;
-        if previous == context {
-            return work();
-        }
-        if previous.is_null() || previous == LEFT.get() {
-            // SAFETY: the context is retained.
-            unsafe { call!(self, self.own.set_context, context) }?;
-            LEFT.set(context);
-            return work();
-        }
-        // SAFETY: the context is retained.
-        unsafe { call!(self, self.own.push_context, context) }?;
-        let result = work();
-        // SAFETY: it writes one handle. If it fails the work is done all the same, and its result must not be lost.
         unsafe { (self.own.pop_context.call)(&mut null_mut()) };
-        result
+    }
+
+    fn handles(&self, device: &Device) -> Handles {
+        Handles { context: device.context.get().copied().unwrap_or(0), device: device.handle }
+    }
+
+    fn enable_peer(&self, peer: Handles) -> Result {
+        // SAFETY: the peer's context is retained.
+        unsafe { call!(self, self.own.enable_peer, peer.context, 0) }
+    }
+
+    unsafe fn copy_between(&self, stream: Stream, transfer: Transfer, [target, source]: [Handles; 2]) -> Result {
+        let Transfer { to, from, size, .. } = transfer;
+        // SAFETY: passed on to the caller.
+        unsafe { call!(self, self.own.copy_between, to, target.context, from, source.context, size, stream) }
+    }
+
+    /// Only its compiler's log says what the driver has against a PTX image.
+    unsafe fn load(&self, module: &mut Handle, image: &[u8]) -> Result {
+        if image.starts_with(b"\x7fELF") {
+            // SAFETY: passed on to the caller.
+            return unsafe { call!(self, self.common.load, module, image.as_ptr().cast()) };
+        }
+        let mut log = [0u8; 2048];
+        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
+        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+        // SAFETY: the caller vouches for the image, and the log has the room that the options say.
+        let loaded =
+            unsafe { call!(self, self.own.load_with_options, module, image.as_ptr().cast(), 2, options, values) };
+        loaded.map_err(|error| {
+            let lines = log.split(|&byte| byte == b'\n').map(|line| gpu::text(&[line, &[0]].concat()));
+            let lines: String = lines.filter(|line| !line.is_empty()).map(|line| format!("\n    {line}")).collect();
+            Error::new(error.kind(), format_args!("{error}{lines}"))
+        })
     }
 
     fn details(&self, device: &Device) -> Details {

@@ -4,98 +4,32 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use unibin_format::{DriverVersion, Image, Platform, Target};
 
 use super::discovery::Missing;
-use super::{Address, Backend, Details, Direction, Function, Launch, Limit, LoadedImage, Stream, Transfer};
+use super::library::{Handle, Named, call, functions};
+use super::{
+    Address, Backend, Callback, Current, Details, Direction, Function, Handles, Launch, Limit, LoadedImage, Marker,
+    MemoryKind, Stream, Transfer,
+};
 use crate::error::{Error, Result, error};
 use crate::{fork, log::log, sync::lock};
 
-pub type Handle = *mut c_void;
-
-/// Codes and an attribute that have one number in both drivers. Each vendor's tests hold them against its own.
+/// Codes, flags and an attribute that have one number in both drivers. Each vendor's tests hold them against its own.
 pub const OUT_OF_MEMORY: c_int = 2;
 pub const DEINITIALIZED: c_int = 4;
 pub const NOT_FOUND: c_int = 500;
+pub const NOT_READY: c_int = 600;
 pub const MAX_THREADS_PER_BLOCK: c_int = 0;
-
-/// A driver's function, with the name that it was found by.
-#[derive(Clone, Copy)]
-pub struct Named<F> {
-    pub name: &'static str,
-    pub call: F,
-}
-
-/// A driver's library. It is never closed: drivers start threads and register exit handlers.
-pub struct Library(std::mem::ManuallyDrop<libloading::os::unix::Library>);
-
-impl Library {
-    pub fn open(path: &std::path::Path) -> Result<Self> {
-        super::open_library(path).map(|library| Self(std::mem::ManuallyDrop::new(library)))
-    }
-
-    pub fn is_loaded(name: &str) -> bool {
-        // SAFETY: with this flag nothing is loaded, so no code runs.
-        unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
-    }
-
-    #[inline(never)]
-    pub fn function(&self, name: &'static str) -> Result<Named<Handle>> {
-        // SAFETY: the address is only returned, and not followed.
-        let found = unsafe { self.0.get::<Handle>(name) };
-        let symbol = found.map_err(|_| error!(Driver, "the driver is too old: it has no {name}"))?;
-        Ok(Named { name, call: symbol.into_raw() })
-    }
-
-    pub fn functions<const N: usize>(&self, names: [&'static str; N]) -> Result<[Named<Handle>; N]> {
-        let mut found = names.map(|name| Named { name, call: null_mut() });
-        for function in &mut found {
-            *function = self.function(function.name)?;
-        }
-        Ok(found)
-    }
-}
-
-impl Named<Handle> {
-    /// # Safety
-    /// `F` is the type of the function.
-    pub unsafe fn typed<F: Copy>(self) -> Named<F> {
-        const { assert!(size_of::<F>() == size_of::<Handle>()) };
-        // SAFETY: the caller vouches for the type, and a driver's library stays loaded.
-        Named { name: self.name, call: unsafe { std::mem::transmute_copy(&self.call) } }
-    }
-}
-
-/// Declares a struct of driver functions.
-macro_rules! functions {
-    ($table:ident { $($field:ident($($parameter:ty),*);)* }) => {
-        pub struct $table {
-            $(pub $field: $crate::backend::gpu::Named<unsafe extern "C" fn($($parameter),*) -> c_int>,)*
-        }
-    };
-}
-pub(super) use functions;
-
-/// Fills such a struct, all at once, so that a missing function shows before anything is called.
-macro_rules! resolve {
-    ($library:expr, $table:ident { $($field:ident: $name:expr,)* }) => {{
-        let [$($field),*] = $library.functions([$($name),*])?;
-        $table { $($field: $field.typed(),)* }
-    }};
-}
-pub(super) use resolve;
-
-/// Calls a driver function and turns its result into ours.
-macro_rules! call {
-    ($vendor:expr, $function:expr $(, $argument:expr)*) => {
-        $vendor.check($function.name, ($function.call)($($argument),*))
-    };
-}
-pub(super) use call;
+/// Flags of an event.
+pub const BLOCKING: c_uint = 1;
+pub const UNTIMED: c_uint = 2;
+/// The flag that makes pinned or managed memory work on every device and stream.
+pub const EVERYWHERE: c_uint = 1;
 
 functions!(Common {
     allocate(*mut Address, usize);
@@ -112,6 +46,19 @@ functions!(Common {
     create_stream(*mut Stream, c_uint);
     wait_for_stream(Stream);
     destroy_stream(Stream);
+    allocate_pinned(*mut Address, usize, c_uint);
+    allocate_managed(*mut Address, usize, c_uint);
+    free_pinned(Address);
+    find_pinned(*mut Address, Address, c_uint);
+    can_reach(*mut c_int, c_int, c_int);
+    query_stream(Stream);
+    add_callback(Stream, unsafe extern "C" fn(Stream, c_int, *mut c_void), *mut c_void, c_uint);
+    follow(Stream, Marker, c_uint);
+    create_event(*mut Marker, c_uint);
+    record(Marker, Stream);
+    wait_for_event(Marker);
+    elapsed(*mut f32, Marker, Marker);
+    wait_for_device();
 });
 
 pub type SetLimit = Named<unsafe extern "C" fn(c_int, usize) -> c_int>;
@@ -121,13 +68,35 @@ pub trait Vendor: Sync + 'static {
     /// What it takes to make one of its devices current.
     type Device: Send + Sync;
 
+    /// What an event needs so that the host sees all that came before it.
+    const EVENT_FLAGS: c_uint = 0;
+
     fn common(&self) -> &Common;
 
     /// The name of a result code, or null.
     fn error_name(&self, code: c_int) -> *const c_char;
 
-    /// Runs `work` with `device` current on this thread, and then restores any that the program itself had set.
-    fn with_current<T>(&self, device: &Self::Device, work: impl FnOnce() -> Result<T>) -> Result<T>;
+    /// As [`Backend::make_current`].
+    fn make_current(&self, device: &Self::Device) -> Result<Option<usize>>;
+
+    /// If it fails the work has been done all the same, and its result must not be lost.
+    fn restore(&self, previous: usize);
+
+    /// The device has been current.
+    fn handles(&self, device: &Self::Device) -> Handles;
+
+    fn enable_peer(&self, peer: Handles) -> Result;
+
+    /// # Safety
+    /// As [`Backend::copy`].
+    unsafe fn copy_between(&self, stream: Stream, transfer: Transfer, peers: [Handles; 2]) -> Result;
+
+    /// # Safety
+    /// The image is whole, and outlives the module.
+    unsafe fn load(&self, module: &mut Handle, image: &[u8]) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe { call!(self, self.common().load, module, image.as_ptr().cast()) }
+    }
 
     fn details(&self, device: &Self::Device) -> Details;
 
@@ -163,8 +132,8 @@ pub trait Vendor: Sync + 'static {
             OUT_OF_MEMORY => error!(OutOfMemory, "{function} failed with {name} ({code})"),
             DEINITIALIZED => error!(
                 Driver,
-                "{function} failed with {name} ({code}): the driver has shut down\n\
-                 help: call unibin_init() before registering an exit handler, or making a static object, that uses a GPU"
+                "{function} failed with {name} ({code}): the process is exiting, and the driver has shut down\n\
+                 help: use the GPU before main returns, or from an exit handler that is registered after its first use"
             ),
             _ => error!(Driver, "{function} failed with {name} ({code})"),
         }
@@ -187,28 +156,36 @@ pub fn text(buffer: &[u8]) -> String {
 
 pub struct Gpu<V: Vendor> {
     vendor: &'static V,
+    calls: &'static Common,
     device: V::Device,
-    /// Each operation borrows a stream, so that those of different threads overlap.
-    idle_streams: Mutex<Vec<usize>>,
-    /// Memory that could not be freed because the device could not be made current. It goes as soon as that works.
-    unfreed: Mutex<Vec<Address>>,
-    any_unfreed: AtomicBool,
+    /// The GPUs that it has been asked to reach.
+    peers: Mutex<Vec<c_int>>,
     generation: usize,
 }
 
 impl<V: Vendor> Gpu<V> {
     pub fn new(vendor: &'static V, device: V::Device) -> Box<Self> {
-        Box::new(Self {
-            vendor,
-            device,
-            idle_streams: Mutex::default(),
-            unfreed: Mutex::default(),
-            any_unfreed: AtomicBool::default(),
-            generation: fork::generation(),
-        })
+        let (calls, generation) = (vendor.common(), fork::generation());
+        Box::new(Self { vendor, calls, device, peers: Mutex::default(), generation })
     }
 
-    fn current<T>(&self, work: impl FnOnce(&V, &Common) -> Result<T>) -> Result<T> {
+    /// For a call that answers a question, with `code` for no.
+    fn is_yes(&self, function: &str, result: c_int, code: c_int) -> Result<bool> {
+        if result == code {
+            self.vendor.forget_failure();
+            return Ok(false);
+        }
+        self.vendor.check(function, result).map(|()| true)
+    }
+}
+
+unsafe extern "C" fn run_callback(_: Stream, status: c_int, callback: *mut c_void) {
+    // SAFETY: `call_back` has given up this box, and the driver calls once.
+    unsafe { Box::from_raw(callback.cast::<Callback>())(status == 0) };
+}
+
+impl<V: Vendor> Backend for Gpu<V> {
+    fn make_current(&self) -> Result<Option<usize>> {
         if self.generation != fork::generation() {
             return Err(error!(
                 Forked,
@@ -216,125 +193,166 @@ impl<V: Vendor> Gpu<V> {
                  help: fork before the first use of unibin, or use the host"
             ));
         }
-        self.vendor.with_current(&self.device, || {
-            if self.any_unfreed.load(Relaxed) {
-                self.free_leftovers();
-            }
-            work(self.vendor, self.vendor.common())
-        })
+        self.vendor.make_current(&self.device)
     }
 
-    #[cold]
-    fn free_leftovers(&self) {
-        self.any_unfreed.store(false, Relaxed);
-        for address in std::mem::take(&mut *lock(&self.unfreed)) {
-            // SAFETY: it is an allocation of this device, which is current, and a caller has given it up.
-            let _ = unsafe { call!(self.vendor, self.vendor.common().free, address) };
-        }
-    }
-
-    /// Lets `submit` put work on a stream, and waits for that work even if it fails part-way.
-    fn blocking(&self, submit: impl FnOnce(&V, &Common, Stream) -> Result) -> Result {
-        self.current(|vendor, calls| {
-            let idle = lock(&self.idle_streams).pop();
-            let stream = idle.map_or_else(|| self.create_stream(), |stream| Ok(stream as Stream))?;
-            let submitted = submit(vendor, calls, stream);
-            // SAFETY: the stream is this device's, and borrowed by this thread alone.
-            let finished = unsafe { call!(vendor, calls.wait_for_stream, stream) };
-            lock(&self.idle_streams).push(stream as usize);
-            submitted.and(finished)
-        })
-    }
-}
-
-impl<V: Vendor> Backend for Gpu<V> {
-    fn activate(&self) -> Result {
-        self.blocking(|_, _, _| Ok(()))
+    fn restore(&self, previous: usize) {
+        self.vendor.restore(previous);
     }
 
     fn details(&self) -> Details {
         self.vendor.details(&self.device)
     }
 
+    fn handles(&self) -> Handles {
+        self.vendor.handles(&self.device)
+    }
+
     fn set_limit(&self, limit: Limit, bytes: usize) -> Result {
         let set = self.vendor.limit_setter()?;
         // SAFETY: it takes any numbers.
-        self.current(|vendor, _| unsafe { call!(vendor, set, limit as c_int, bytes) })
+        unsafe { call!(self.vendor, set, limit as c_int, bytes) }
     }
 
-    fn allocate(&self, size: usize) -> Result<Address> {
-        let mut address = 0;
-        // SAFETY: the driver writes one address.
-        self.current(|vendor, calls| unsafe { call!(vendor, calls.allocate, &mut address, size) })?;
-        Ok(address)
+    fn connect(&self, peer: Handles) {
+        let (mut peers, mut can) = (lock(&self.peers), 0);
+        if !peers.contains(&peer.device) {
+            peers.push(peer.device);
+            // SAFETY: it writes one integer.
+            let asked =
+                unsafe { call!(self.vendor, self.calls.can_reach, &mut can, self.handles().device, peer.device) };
+            if let Err(error) = asked.and_then(|()| if can == 0 { Ok(()) } else { self.vendor.enable_peer(peer) }) {
+                log!(Info, "access to another GPU stays as it is: {error}");
+            }
+        }
     }
 
-    unsafe fn free(&self, address: Address) -> Result {
-        // SAFETY: the caller gives up an allocation of this device.
-        self.current(|vendor, calls| Ok(unsafe { call!(vendor, calls.free, address) })).inspect_err(|_| {
-            lock(&self.unfreed).push(address);
-            self.any_unfreed.store(true, Relaxed);
-        })?
-    }
-
-    unsafe fn copy(&self, transfers: &[Transfer]) -> Result {
-        self.blocking(|vendor, calls, stream| {
-            transfers.iter().try_for_each(|transfer| {
-                let copy = match transfer.direction {
-                    Direction::ToDevice => calls.copy_to_device,
-                    Direction::ToHost => calls.copy_to_host,
-                    Direction::WithinDevice => calls.copy_within,
-                };
-                // SAFETY: the caller vouches for the ranges, and `blocking` does not return while they are in use.
-                unsafe { call!(vendor, copy, transfer.to, transfer.from, transfer.size, stream) }
-            })
-        })
-    }
-
-    fn load(&'static self, image: &Image, mut bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>> {
+    fn load(&'static self, image: &Image, mut bytes: Vec<u8>) -> Result<Arc<dyn LoadedImage>> {
         if let Target::Ptx(_) = image.target {
             bytes = [unibin_format::ptx_text(&bytes), &[0]].concat();
         }
         self.vendor.adapt(&mut bytes);
         let mut handle = null_mut();
-        // SAFETY: the image is whole, as its hash has shown, and outlives the module.
-        self.current(|vendor, calls| unsafe { call!(vendor, calls.load, &mut handle, bytes.as_ptr().cast()) })?;
-        Ok(Box::new(Module { gpu: self, handle: handle as usize, _bytes: bytes }))
+        // SAFETY: the image is whole, as its hash has shown, and the module keeps it.
+        unsafe { self.vendor.load(&mut handle, &bytes) }?;
+        Ok(Arc::new(Module { gpu: self, handle: handle as usize, _bytes: bytes }))
     }
 
-    unsafe fn launch(&self, launch: &Launch<'_>) -> Result {
-        let argument = |offset: u32| launch.buffer.wrapping_add(offset as usize) as Handle;
-        let mut arguments: SmallVec<[Handle; 32]> = launch.parameters.iter().map(|p| argument(p.offset)).collect();
-        let mut submit = |vendor: &V, calls: &Common, stream| {
-            vendor.prepare(launch)?;
-            let (function, shared) = (launch.function.handle as Handle, launch.geometry.shared_bytes);
-            let ([gx, gy, gz], [bx, by, bz]) = (launch.geometry.grid, launch.geometry.block);
-            let arguments = arguments.as_mut_ptr();
-            // SAFETY: there is one pointer for each parameter, and the driver copies the values before it returns.
-            unsafe {
-                call!(vendor, calls.launch, function, gx, gy, gz, bx, by, bz, shared, stream, arguments, null_mut())
+    fn allocate(&self, kind: MemoryKind, size: usize) -> Result<Address> {
+        let (vendor, calls, mut address) = (self.vendor, self.calls, 0);
+        // SAFETY: the driver writes one address.
+        unsafe {
+            match kind {
+                MemoryKind::Device => call!(vendor, calls.allocate, &mut address, size),
+                MemoryKind::Pinned => call!(vendor, calls.allocate_pinned, &mut address, size, EVERYWHERE),
+                MemoryKind::Managed => call!(vendor, calls.allocate_managed, &mut address, size, EVERYWHERE),
             }
-        };
-        if launch.stream.is_null() {
-            self.blocking(submit)
-        } else {
-            self.current(|vendor, calls| submit(vendor, calls, launch.stream))
+        }?;
+        Ok(address)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result {
+        let free = if kind == MemoryKind::Pinned { self.calls.free_pinned } else { self.calls.free };
+        // SAFETY: the caller gives up an allocation of this device.
+        unsafe { call!(self.vendor, free, address) }
+    }
+
+    fn is_pinned(&self, address: Address) -> bool {
+        // SAFETY: it writes one address, and does not follow the other.
+        let result = unsafe { (self.calls.find_pinned.call)(&mut 0, address, 0) };
+        if result != 0 {
+            self.vendor.forget_failure();
         }
+        result == 0
     }
 
     fn create_stream(&self) -> Result<Stream> {
-        let mut stream = null_mut();
+        let mut stream = Stream::NULL;
         // SAFETY: the driver writes one handle. With no flags, the stream is ordered with the program's default one.
-        self.current(|vendor, calls| unsafe { call!(vendor, calls.create_stream, &mut stream, 0) })?;
-        Ok(stream)
+        unsafe { call!(self.vendor, self.calls.create_stream, &mut stream, 0) }.map(|()| stream)
     }
 
-    unsafe fn finish_stream(&self, stream: Stream, destroy: bool) -> Result {
-        // SAFETY: the caller vouches for the stream.
-        self.current(|vendor, calls| unsafe {
-            let finished = call!(vendor, calls.wait_for_stream, stream);
-            finished.and(if destroy { call!(vendor, calls.destroy_stream, stream) } else { Ok(()) })
-        })
+    unsafe fn destroy_stream(&self, stream: Stream) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe { call!(self.vendor, self.calls.destroy_stream, stream) }
+    }
+
+    fn create_marker(&self, is_timed: bool) -> Result<Marker> {
+        let (mut marker, flags) = (Marker::default(), if is_timed { BLOCKING } else { BLOCKING | UNTIMED });
+        // SAFETY: the driver writes one handle.
+        unsafe { call!(self.vendor, self.calls.create_event, &mut marker, flags | V::EVENT_FLAGS) }.map(|()| marker)
+    }
+
+    unsafe fn copy(&self, stream: Stream, transfer: Transfer, peers: Option<[Handles; 2]>) -> Result {
+        let copy = match transfer.direction {
+            Direction::ToDevice => self.calls.copy_to_device,
+            Direction::ToHost => self.calls.copy_to_host,
+            Direction::WithinDevice => self.calls.copy_within,
+        };
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match peers {
+                Some(peers) => self.vendor.copy_between(stream, transfer, peers),
+                None => call!(self.vendor, copy, transfer.to, transfer.from, transfer.size, stream),
+            }
+        }
+    }
+
+    unsafe fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result {
+        self.vendor.prepare(launch)?;
+        let argument = |offset: usize| launch.arguments.as_ptr().wrapping_add(offset) as Handle;
+        let mut arguments: SmallVec<[Handle; 32]> = match launch.parameters {
+            [] => (0..launch.arguments.len()).step_by(size_of::<Address>()).map(argument).collect(),
+            listed => listed.iter().map(|parameter| argument(parameter.offset as usize)).collect(),
+        };
+        let (function, shared) = (launch.function.handle as Handle, launch.geometry.shared_bytes);
+        let ([gx, gy, gz], [bx, by, bz], list) = (launch.geometry.grid, launch.geometry.block, arguments.as_mut_ptr());
+        // SAFETY: there is one pointer for each parameter, and the driver copies the values before it returns.
+        unsafe {
+            call!(self.vendor, self.calls.launch, function, gx, gy, gz, bx, by, bz, shared, stream, list, null_mut())
+        }
+    }
+
+    /// The newer kind of callback is skipped after a fault, and early versions of HIP 5 lack it.
+    fn call_back(&self, stream: Stream, callback: Callback) -> Result {
+        let boxed = Box::into_raw(Box::new(callback));
+        // SAFETY: the box is the driver's if the call succeeds, and still ours alone if not.
+        unsafe {
+            call!(self.vendor, self.calls.add_callback, stream, run_callback, boxed.cast(), 0)
+                .inspect_err(|_| drop(Box::from_raw(boxed)))
+        }
+    }
+
+    fn record(&self, stream: Stream, marker: Marker) -> Result {
+        // SAFETY: both handles are alive.
+        unsafe { call!(self.vendor, self.calls.record, marker, stream) }
+    }
+
+    fn follow(&self, stream: Stream, marker: Marker) -> Result {
+        // SAFETY: both handles are alive.
+        unsafe { call!(self.vendor, self.calls.follow, stream, marker, 0) }
+    }
+
+    fn is_idle(&self, stream: Stream) -> Result<bool> {
+        // SAFETY: the handle is alive.
+        self.is_yes(self.calls.query_stream.name, unsafe { (self.calls.query_stream.call)(stream) }, NOT_READY)
+    }
+
+    fn wait(&self, stream: Stream) -> Result {
+        // SAFETY: the handle is alive.
+        unsafe { call!(self.vendor, self.calls.wait_for_stream, stream) }
+    }
+
+    fn sleep_until(&self, marker: Marker) -> Result {
+        // SAFETY: the handle is alive.
+        unsafe { call!(self.vendor, self.calls.wait_for_event, marker) }
+    }
+
+    fn elapsed(&self, [start, end]: [Marker; 2]) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both handles are alive, and it writes one number.
+        unsafe { call!(self.vendor, self.calls.elapsed, &mut milliseconds, start, end) }?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 }
 
@@ -347,33 +365,34 @@ struct Module<V: Vendor> {
 
 impl<V: Vendor> LoadedImage for Module<V> {
     fn function(&self, name: &CStr) -> Result<Function> {
+        let (Gpu { vendor, calls, .. }, _current) = (self.gpu, Current::new(self.gpu)?);
         let (mut handle, mut max_threads) = (null_mut(), 0);
         // SAFETY: the module is loaded, and each call writes one value.
-        self.gpu.current(|vendor, calls| unsafe {
+        unsafe {
             call!(vendor, calls.function, &mut handle, self.handle as Handle, name.as_ptr())?;
-            call!(vendor, calls.function_attribute, &mut max_threads, MAX_THREADS_PER_BLOCK, handle)
-        })?;
-        Ok(Function { handle: handle as usize, max_threads: max_threads.max(1) as u32 })
+            call!(vendor, calls.function_attribute, &mut max_threads, MAX_THREADS_PER_BLOCK, handle)?;
+        }
+        Ok(Function { handle: handle as usize, max_threads: max_threads.max(1) as u32, ..Function::default() })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<(Address, usize)>> {
+        let (find, _current) = (self.gpu.calls.global, Current::new(self.gpu)?);
         let (mut address, mut size) = (0, 0);
-        self.gpu.current(|vendor, calls| {
-            // SAFETY: the module is loaded, and the driver writes an address and a size.
-            let code = unsafe { (calls.global.call)(&mut address, &mut size, self.handle as Handle, name.as_ptr()) };
-            if code == NOT_FOUND {
-                vendor.forget_failure();
-                return Ok(None);
-            }
-            vendor.check(calls.global.name, code).map(|()| Some((address, size)))
-        })
+        // SAFETY: the module is loaded, and the driver writes an address and a size.
+        let result = unsafe { (find.call)(&mut address, &mut size, self.handle as Handle, name.as_ptr()) };
+        Ok(self.gpu.is_yes(find.name, result, NOT_FOUND)?.then_some((address, size)))
     }
 }
 
 impl<V: Vendor> Drop for Module<V> {
     fn drop(&mut self) {
-        // SAFETY: every function of the module holds it alive, so none is left.
-        let unloaded = self.gpu.current(|vendor, calls| unsafe { call!(vendor, calls.unload, self.handle as Handle) });
+        let Gpu { vendor, calls, .. } = self.gpu;
+        // SAFETY: every function of the module holds it alive, so none is left. One may still be running on a stream of
+        // the program's own, and unloading does not wait.
+        let unloaded = Current::new(self.gpu).and_then(|_current| unsafe {
+            call!(vendor, calls.wait_for_device)?;
+            call!(vendor, calls.unload, self.handle as Handle)
+        });
         if let Err(error) = unloaded {
             log!(Info, "an image could not be unloaded: {error}");
         }

@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use unibin_format::{DriverVersion, Gfx, Platform, hidden, matching};
 
 use super::discovery::{Discovered, Missing};
-use super::gpu::{self, Common, Gpu, Library, Named, Vendor, call, functions, resolve};
-use super::{Details, DeviceType, Found, Launch, Limit, Properties};
+use super::gpu::{self, Common, Gpu, Vendor};
+use super::library::{Library, Named, call, functions, resolve};
+use super::{Address, Details, DeviceType, Found, Handles, Launch, Limit, Properties, Stream, Transfer};
 use crate::environment;
 use crate::error::{Result, error};
 
@@ -44,6 +45,8 @@ functions!(Own {
     set_device(c_int);
     get_limit(*mut usize, c_int);
     take_last_error();
+    enable_peer(c_int, c_uint);
+    copy_between(Address, c_int, Address, c_int, usize, Stream);
 });
 
 struct Hip {
@@ -114,6 +117,8 @@ impl Hip {
                     set_device: "hipSetDevice",
                     get_limit: "hipDeviceGetLimit",
                     take_last_error: "hipGetLastError",
+                    enable_peer: "hipDeviceEnablePeerAccess",
+                    copy_between: "hipMemcpyPeerAsync",
                 }
             );
             let common = resolve!(
@@ -133,6 +138,19 @@ impl Hip {
                     create_stream: "hipStreamCreateWithFlags",
                     wait_for_stream: "hipStreamSynchronize",
                     destroy_stream: "hipStreamDestroy",
+                    allocate_pinned: "hipHostMalloc",
+                    allocate_managed: "hipMallocManaged",
+                    free_pinned: "hipHostFree",
+                    find_pinned: "hipHostGetDevicePointer",
+                    can_reach: "hipDeviceCanAccessPeer",
+                    query_stream: "hipStreamQuery",
+                    add_callback: "hipStreamAddCallback",
+                    follow: "hipStreamWaitEvent",
+                    create_event: "hipEventCreateWithFlags",
+                    record: "hipEventRecord",
+                    wait_for_event: "hipEventSynchronize",
+                    elapsed: "hipEventElapsedTime",
+                    wait_for_device: "hipDeviceSynchronize",
                 }
             );
             let set_limit = library.function("hipDeviceSetLimit").map(|found| found.typed());
@@ -169,6 +187,7 @@ impl Hip {
             driver: format!("HIP {driver}"),
             cores: cores as u32,
             memory: memory as u64,
+            region_size: [4 * cores as u32, 256],
         };
         Ok(Found { properties, backend: Gpu::new(self, ordinal) })
     }
@@ -176,6 +195,9 @@ impl Hip {
 
 impl Vendor for Hip {
     type Device = c_int;
+
+    /// `hipEventReleaseToSystem`
+    const EVENT_FLAGS: c_uint = 1 << 31;
 
     fn common(&self) -> &Common {
         &self.common
@@ -201,9 +223,11 @@ impl Vendor for Hip {
         };
         let kilohertz = attribute(WALL_CLOCK_RATE).unwrap_or(USUAL_CLOCK_RATE);
         let mut stack = 0;
-        // SAFETY: it writes one number. If it fails, the stack counts as too small.
-        let _ = self
-            .with_current(&device, || unsafe { call!(self, self.own.get_limit, &mut stack, Limit::Stack as c_int) });
+        if let Ok(previous) = self.make_current(&device) {
+            // SAFETY: it writes one number. If it fails, the stack counts as too small.
+            let _ = unsafe { call!(self, self.own.get_limit, &mut stack, Limit::Stack as c_int) };
+            previous.inspect(|&previous| self.restore(previous));
+        }
         Details {
             shares_memory: attribute(PAGEABLE_MEMORY_ACCESS).is_some(),
             has_heap: false,
@@ -227,19 +251,35 @@ impl Vendor for Hip {
         self.set_limit.clone()
     }
 
-    fn with_current<T>(&self, &device: &c_int, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn make_current(&self, &device: &c_int) -> Result<Option<usize>> {
         let mut previous = 0;
         // SAFETY: it writes one integer.
         unsafe { call!(self, self.own.get_device, &mut previous) }?;
         if previous == device {
-            return work();
+            return Ok(None);
         }
         // SAFETY: it takes any number.
-        unsafe { call!(self, self.own.set_device, device) }?;
-        let result = work();
-        // SAFETY: as above. If it fails the work is done all the same, and its result must not be lost.
-        let _ = unsafe { call!(self, self.own.set_device, previous) };
-        result
+        unsafe { call!(self, self.own.set_device, device) }.map(|()| Some(previous as usize))
+    }
+
+    fn restore(&self, previous: usize) {
+        // SAFETY: it takes any number.
+        let _ = unsafe { call!(self, self.own.set_device, previous as c_int) };
+    }
+
+    fn handles(&self, &device: &c_int) -> Handles {
+        Handles { context: 0, device }
+    }
+
+    fn enable_peer(&self, peer: Handles) -> Result {
+        // SAFETY: it takes any number.
+        unsafe { call!(self, self.own.enable_peer, peer.device, 0) }
+    }
+
+    unsafe fn copy_between(&self, stream: Stream, transfer: Transfer, [target, source]: [Handles; 2]) -> Result {
+        let Transfer { to, from, size, .. } = transfer;
+        // SAFETY: passed on to the caller.
+        unsafe { call!(self, self.own.copy_between, to, target.device, from, source.device, size, stream) }
     }
 
     /// HIP multiplies these in 32 bits, and some versions let the product wrap.
@@ -324,6 +364,21 @@ mod tests {
             common.create_stream = hipStreamCreateWithFlags(_, _);
             common.wait_for_stream = hipStreamSynchronize(_);
             common.destroy_stream = hipStreamDestroy(_);
+            own.enable_peer = hipDeviceEnablePeerAccess(_, _);
+            own.copy_between = hipMemcpyPeerAsync(_, _, _, _, _, _);
+            common.allocate_pinned = hipHostMalloc(_, _, _);
+            common.allocate_managed = hipMallocManaged(_, _, _);
+            common.free_pinned = hipHostFree(_);
+            common.find_pinned = hipHostGetDevicePointer(_, _, _);
+            common.can_reach = hipDeviceCanAccessPeer(_, _, _);
+            common.query_stream = hipStreamQuery(_);
+            common.add_callback = hipStreamAddCallback(_, _, _, _);
+            common.follow = hipStreamWaitEvent(_, _, _);
+            common.create_event = hipEventCreateWithFlags(_, _);
+            common.record = hipEventRecord(_, _);
+            common.wait_for_event = hipEventSynchronize(_);
+            common.elapsed = hipEventElapsedTime(_, _, _);
+            common.wait_for_device = hipDeviceSynchronize();
         }
     }
 
@@ -332,6 +387,7 @@ mod tests {
         assert_eq!(gpu::OUT_OF_MEMORY, hip::hipError_t::hipErrorOutOfMemory as c_int);
         assert_eq!(gpu::DEINITIALIZED, hip::hipError_t::hipErrorDeinitialized as c_int);
         assert_eq!(gpu::NOT_FOUND, hip::hipError_t::hipErrorNotFound as c_int);
+        assert_eq!(gpu::NOT_READY, hip::hipError_t::hipErrorNotReady as c_int);
         assert_eq!(
             gpu::MAX_THREADS_PER_BLOCK,
             hip::hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as c_int

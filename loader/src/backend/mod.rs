@@ -5,17 +5,26 @@ mod discovery;
 mod gpu;
 mod hip;
 mod host;
+mod library;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use unibin_format::{Convention, Image, Parameter, matching};
+use unibin_format::{Image, Parameter, matching};
 
 use crate::error::{Result, error};
 pub use discovery::{Discovery, Fault, discover_gpus};
-pub use host::{NewMemory, cpu, hardware_threads};
+pub use host::{NewMemory, cpu, hardware_threads, is_image_path, tasks};
+pub use library::Library;
 
 /// What every allocation is aligned to, as CUDA's and HIP's are.
 pub const ALIGNMENT: usize = 256;
+
+/// Whether a context that we have left current makes way for the next that we use. Programs that were written for LLVM's
+/// runtime count on that. Others may have set the same context themselves, and count on keeping it.
+pub static LAST_DEVICE_STAYS_CURRENT: AtomicBool = AtomicBool::new(false);
 
 /// The kind of a device. The numbers are those of `unibin_device_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +87,8 @@ pub struct Properties {
     /// Multiprocessors, compute units or hardware threads.
     pub cores: u32,
     pub memory: u64,
+    /// The teams, and the threads in each, that LLVM's own runtime gives a large region.
+    pub region_size: [u32; 2],
 }
 
 /// What few programs need to know of a device, so that it is asked only for them.
@@ -115,8 +126,38 @@ impl Limit {
 /// An address in a device's memory.
 pub type Address = u64;
 
-/// A stream of the vendor's driver.
-pub type Stream = *mut c_void;
+/// A line of commands that a device carries out in order. On a GPU it is the driver's handle.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stream(pub usize);
+
+impl Stream {
+    /// A GPU's default stream. A CPU carries out its commands at once, on the caller's thread.
+    pub const NULL: Self = Self(0);
+}
+
+/// Notes a place in a stream. On a GPU it is one of the driver's events.
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
+pub struct Marker(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    Device,
+    /// The host's, which a GPU reads and writes without help.
+    Pinned,
+    /// Moved by the driver to whichever side touches it.
+    Managed,
+}
+
+/// What a vendor's own libraries call a device.
+#[derive(Clone, Copy, Default)]
+pub struct Handles {
+    /// A `CUcontext`. HIP has none.
+    pub context: usize,
+    /// A `CUdevice`, or HIP's number for it.
+    pub device: i32,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -134,11 +175,15 @@ pub struct Transfer {
 }
 
 /// A kernel of a loaded image.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Function {
     pub handle: usize,
-    /// The largest team that it can run as.
+    /// The largest team that is worth giving it. On a GPU, also the largest that it can run as.
     pub max_threads: u32,
+    /// On a CPU, the entry that runs one thread of a larger team. Kernels of release 0.1 have none.
+    pub thread_entry: Option<usize>,
+    /// On a CPU, what to call just before a region so that its teams use every core.
+    pub spreader: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,63 +191,162 @@ pub struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
-    /// How many threads a CPU shares the teams out over.
-    pub cpu_threads: usize,
+    pub on_cpu: Sharing,
+}
+
+/// How a CPU shares out a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Its teams go to this many of our threads.
+    Threads(usize),
+    /// It is a region, which starts threads of its own.
+    ByRegion { trip_count: u64, is_nowait: bool },
 }
 
 pub struct Launch<'a> {
     pub function: Function,
-    pub convention: Convention,
     pub geometry: Geometry,
-    /// The arguments, laid out as `parameters` say.
-    pub buffer: *const u8,
+    /// Laid out as `parameters` say, and aligned as an [`ArgumentLine`] unless they are a region's.
+    pub arguments: &'a [u8],
+    /// A region lists none: each of its arguments is a word.
     pub parameters: &'a [Parameter],
-    /// The caller's stream, to leave the kernel running on; null to wait for it.
-    pub stream: Stream,
 }
 
-/// One device. Any thread may call any method.
+/// A part of a kernel's arguments. Host code may load one with the alignment of its type.
+#[repr(C, align(64))]
+#[derive(Clone, Copy)]
+pub struct ArgumentLine(pub [u8; 64]);
+
+// SAFETY: it is plain bytes, with no padding.
+unsafe impl bytemuck::Zeroable for ArgumentLine {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for ArgumentLine {}
+
+/// Runs when a stream reaches it, and is told whether the work before it has succeeded. It must not call the back end.
+pub type Callback = Box<dyn FnOnce(bool) + Send>;
+
+/// One device. Any thread may use it, through a [`Current`]. Streams and markers are those that this device has made.
+///
+/// Commands are only put on their stream. They block only where a driver does: on memory that is not pinned.
 pub trait Backend: Send + Sync {
-    /// Makes the device ready, which every other method does too.
-    fn activate(&self) -> Result {
-        Ok(())
+    /// Gives what [`restore`](Self::restore) needs, if the program has made another device current.
+    fn make_current(&self) -> Result<Option<usize>> {
+        Ok(None)
     }
 
+    fn restore(&self, _previous: usize) {}
+
+    /// The one method that works without a [`Current`].
     fn details(&self) -> Details;
+
+    fn handles(&self) -> Handles {
+        Handles::default()
+    }
 
     fn set_limit(&self, _limit: Limit, _bytes: usize) -> Result {
         Ok(())
     }
 
-    fn allocate(&self, size: usize) -> Result<Address>;
+    /// Lets it reach the memory of another GPU of its vendor, if it can. Copies work either way.
+    fn connect(&self, _peer: Handles) {}
+
+    fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Arc<dyn LoadedImage>>;
+
+    fn allocate(&self, kind: MemoryKind, size: usize) -> Result<Address>;
 
     /// # Safety
-    /// `address` came from `allocate`, and is not used again.
-    unsafe fn free(&self, address: Address) -> Result;
+    /// `address` came from `allocate` with this kind, and is not used again.
+    unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result;
 
-    /// Copies, and waits until that is done.
-    ///
-    /// # Safety
-    /// Each range is valid on the side that its direction says.
-    unsafe fn copy(&self, transfers: &[Transfer]) -> Result;
-
-    fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Box<dyn LoadedImage>>;
-
-    /// # Safety
-    /// The function's image is still loaded on this device, and the arguments are what the kernel expects.
-    unsafe fn launch(&self, launch: &Launch<'_>) -> Result;
+    /// Whether a copy to or from this address of the host leaves its caller free.
+    fn is_pinned(&self, address: Address) -> bool;
 
     fn create_stream(&self) -> Result<Stream>;
 
-    /// Waits for a stream's work, and then destroys it if asked to.
+    /// # Safety
+    /// It is not used again.
+    unsafe fn destroy_stream(&self, _stream: Stream) -> Result {
+        Ok(())
+    }
+
+    fn create_marker(&self, is_timed: bool) -> Result<Marker>;
+
+    /// `peers` are the GPUs of the destination and the source, if those are two.
     ///
     /// # Safety
-    /// `stream` is a live stream of this device.
-    unsafe fn finish_stream(&self, stream: Stream, destroy: bool) -> Result;
+    /// Each range is valid, on the side that the direction says, until the stream has passed it.
+    unsafe fn copy(&self, stream: Stream, transfer: Transfer, peers: Option<[Handles; 2]>) -> Result;
+
+    /// # Safety
+    /// The arguments are what the kernel expects, and its image stays loaded until the stream has passed it.
+    unsafe fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result;
+
+    fn call_back(&self, stream: Stream, callback: Callback) -> Result;
+
+    /// Moves the marker to the end of the stream. Those that follow it already keep its earlier place.
+    fn record(&self, stream: Stream, marker: Marker) -> Result;
+
+    /// Makes the stream's later work wait for the marker.
+    fn follow(&self, stream: Stream, marker: Marker) -> Result;
+
+    fn is_idle(&self, stream: Stream) -> Result<bool>;
+
+    /// Returns as soon as possible, at the cost of a busy core.
+    fn wait(&self, stream: Stream) -> Result;
+
+    /// Leaves the core free, and takes longer to wake.
+    fn sleep_until(&self, marker: Marker) -> Result;
+
+    /// The time between two timed markers that have been passed.
+    fn elapsed(&self, markers: [Marker; 2]) -> Result<Duration>;
+}
+
+/// A device that this thread may give commands to.
+pub struct Current {
+    backend: &'static dyn Backend,
+    previous: Option<usize>,
+}
+
+impl Current {
+    #[inline]
+    pub fn new(backend: &'static dyn Backend) -> Result<Self> {
+        backend.make_current().map(|previous| Self { backend, previous })
+    }
+
+    /// For an image's own globals, which are no part of the program's work. It may wait for the whole device.
+    ///
+    /// # Safety
+    /// Both ranges are valid.
+    pub unsafe fn copy_now(&self, direction: Direction, to: Address, from: Address, size: usize) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy(Stream::NULL, Transfer { direction, to, from, size }, None) }?;
+        self.wait(Stream::NULL)
+    }
+}
+
+impl std::ops::Deref for Current {
+    type Target = &'static dyn Backend;
+
+    fn deref(&self) -> &Self::Target {
+        &self.backend
+    }
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        self.previous.inspect(|&previous| self.backend.restore(previous));
+    }
 }
 
 /// An image on a device. Dropping it unloads it.
 pub trait LoadedImage: Send + Sync {
+    /// The part of loading that takes the dynamic linker's lock. It comes before the other methods, from each thread
+    /// that wants the image, and with no lock held: a constructor that holds the linker's may call us.
+    fn link(&self) -> Result {
+        Ok(())
+    }
+
     fn function(&self, name: &CStr) -> Result<Function>;
 
     /// A global's address and size, if the image has it.

@@ -1,317 +1,99 @@
-//! Choosing an image for a kernel or a global, and loading it on a device.
+//! Loading an image on a device, once.
 
-use std::ffi::CString;
-use std::sync::Arc;
+use std::ffi::{CStr, CString};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use unibin_format::advice::{self, Builder};
-use unibin_format::matching::{self, Fit, Refusal};
-use unibin_format::{Bundle, Convention, Entry, Image, Model, Printable, Shape, Target, compact_sort, embed, openmp};
+use unibin_format::{Bundle, Convention, Image, embed};
 
-use super::Carrier;
-use crate::backend::{Address, Direction, LoadedImage, Transfer};
-use crate::device::{Device, Kernel};
+use super::BundledFile;
+use crate::backend::{Address, Direction, LoadedImage};
+use crate::device::Device;
 use crate::error::{ErrorKind, Result, error};
 use crate::{log::log, sync::lock};
 
-/// One image's definition of an entry.
-#[derive(Clone, Copy)]
-struct Definition<'a> {
-    bundle: usize,
-    index: usize,
-    image: &'a Image,
-    /// `None` if the image is wanted as a whole.
-    entry: Option<&'a Entry>,
-    model: Option<Model>,
+/// One image on one device.
+#[derive(Default)]
+pub struct Slot {
+    /// Held while the image is read and handed over, and while its environment is written. The dynamic linker's lock is
+    /// never asked for under it, since a constructor that holds that one may be waiting here.
+    turn: Mutex<()>,
+    handed_over: OnceLock<Arc<dyn LoadedImage>>,
+    is_ready: OnceLock<()>,
 }
 
-impl Definition<'_> {
-    fn key(&self, device: &Device) -> [usize; 3] {
-        [device.index, self.bundle, self.index]
+impl BundledFile {
+    pub(super) fn has_loaded(&self, device: &Device, bundle: usize, index: usize) -> bool {
+        lock(&self.images).get(&[device.index, bundle, index]).is_some_and(|slot| slot.is_ready.get().is_some())
     }
-}
 
-fn symbol(name: &str) -> CString {
-    CString::new(name.rsplit_once(':').map_or(name, |(_, name)| name)).expect("a bundle's names hold no NUL")
-}
-
-struct Turn<'a>(&'a Carrier, [usize; 3]);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.loading).retain(|key| *key != self.1);
-    }
-}
-
-/// Lines that say why each of `refused` does not run on `device`, and a `help:` line.
-pub fn explain(device: &Device, builder: Builder, refused: &[(&Image, Refusal)], failed: &[String]) -> String {
-    let relevant = !failed.is_empty() || refused.iter().any(|(_, why)| *why != Refusal::OtherKind);
-    let shown = refused.iter().filter(|(_, why)| !relevant || *why != Refusal::OtherKind);
-    let mut lines = Vec::new();
-    for line in shown.map(|(image, why)| row(image, why)).chain(failed.iter().cloned()) {
-        lines.extend((!lines.contains(&line)).then_some(line));
-    }
-    let remedy = advice::remedy(builder, &device.properties.architecture, refused.iter().map(|(_, why)| why));
-    let also = if failed.is_empty() || !device.kind().is_gpu() || remedy.starts_with("update") {
-        ""
-    } else {
-        "update the driver, or "
-    };
-    format!("{}\nhelp: {also}{remedy}", lines.concat())
-}
-
-fn row(image: &Image, reason: &dyn std::fmt::Display) -> String {
-    format!("\n  {:<16} {reason}", image.target.label())
-}
-
-impl Carrier {
-    pub(super) fn load_kernel(
+    /// `count` is the number of devices. An error of kind `NoImage` means that another image may do.
+    pub(super) fn load_image(
         &self,
-        name: &str,
         device: &'static Device,
-        model: Model,
-        count: usize,
-    ) -> Result<Kernel> {
-        let what = format!("kernel `{}`", Printable(name));
-        let (definition, image) = self.first_to_load(&what, self.definitions(name, true), device, model, count)?;
-        let Some(Shape::Kernel(parameters)) = definition.entry.map(|entry| &entry.shape) else {
-            unreachable!("only kernels were asked for")
-        };
-        Ok(Kernel {
-            name: name.to_owned(),
-            device,
-            function: image
-                .function(&symbol(name))
-                .map_err(|error| error.within(format_args!("{what} on {device}")))?,
-            convention: definition.image.convention,
-            parameters: parameters.clone(),
-            _image: image,
-        })
-    }
-
-    /// The image of its target regions for `device`, and the names of that image's globals.
-    pub fn load_regions(&self, device: &'static Device, count: usize) -> Result<(Arc<dyn LoadedImage>, Vec<&str>)> {
-        let mut all = Vec::new();
-        for (bundle, Bundle { catalog, .. }) in self.bundles.iter().enumerate() {
-            let images = catalog.images.iter().enumerate().filter(|(_, image)| image.convention == Convention::OpenMp);
-            all.extend(images.map(|(index, image)| Definition { bundle, index, image, entry: None, model: None }));
-        }
-        self.fault.clone().map_or(Ok(()), Err)?;
-        let what = format!("the target regions of {}", self.name);
-        let (chosen, image) = self.first_to_load(&what, all, device, Model::Omp, count)?;
-        let entries = self.bundles[chosen.bundle].catalog.entries.iter();
-        let globals = entries.filter(|entry| !entry.is_kernel() && entry.images.contains(&chosen.index));
-        Ok((image, globals.map(|entry| entry.name.as_str()).collect()))
-    }
-
-    /// The size of a global, and its address on `device` in the variant for `model`. With `all`, that is followed by its
-    /// address in each other variant that has the same label, gives it the same size, and runs there.
-    pub fn load_global(
-        &self,
-        name: &str,
-        device: &'static Device,
-        model: Model,
-        all: bool,
-        count: usize,
-    ) -> Result<(usize, Vec<Address>)> {
-        let (what, definitions) = (format!("global `{}`", Printable(name)), self.definitions(name, false));
-        let load = |definitions| {
-            let (definition, image) = self.first_to_load(&what, definitions, device, model, count)?;
-            let found = image.global(&symbol(name)).transpose();
-            let found = found.unwrap_or_else(|| Err(error!(Driver, "the loaded image does not have it")));
-            found.map(|found| (definition, found)).map_err(|error| error.within(format_args!("{what} on {device}")))
-        };
-        let (own, (address, size)) = load(definitions.clone())?;
-        let label = |d: &Definition<'_>| &self.bundles[d.bundle].catalog.modules[d.image.module].name;
-        let mut addresses = vec![address];
-        for variant in [None, Some(Model::Omp), Some(Model::Acc)].into_iter().filter(|&tag| all && tag != own.model) {
-            let mut others = definitions.clone();
-            others.retain(|other| other.model == variant && label(other) == label(&own));
-            if others.is_empty() {
-                continue;
-            }
-            match load(others) {
-                Ok((_, (address, other_size))) if other_size == size => addresses.push(address),
-                Err(error) if error.kind() != ErrorKind::NoImage => return Err(error),
-                _ => {}
-            }
-        }
-        Ok((size, addresses))
-    }
-
-    /// Its kernel with the smallest image for `device`, and that image's size.
-    pub fn cheapest_kernel(&self, device: &Device) -> Option<(u64, &str)> {
-        let all = self.bundles.iter().flat_map(|bundle| {
-            let catalog = &bundle.catalog;
-            catalog.kernels().flat_map(|entry| entry.images.iter().map(|&index| (&catalog.images[index], &*entry.name)))
-        });
-        let suitable =
-            all.filter(|(image, _)| matching::judge_hopefully(image, &device.properties.architecture).is_ok());
-        suitable.map(|(image, name)| (image.size(), name)).min()
-    }
-
-    /// Whether each of its kernels has an image for `device`.
-    pub fn is_complete_for(&self, device: &Device) -> bool {
-        let runs = |definition: &Definition<'_>| {
-            matching::judge_hopefully(definition.image, &device.properties.architecture).is_ok()
-        };
-        let mut names = self.bundles.iter().flat_map(|bundle| bundle.catalog.kernel_names());
-        names.all(|name| self.definitions(name, true).iter().any(runs))
-    }
-
-    /// Whether it has target regions for the CPU, and if so whether they are meant to work in the host's memory.
-    pub fn cpu_regions_work_in_place(&self) -> Option<bool> {
-        let mut images = self.bundles.iter().flat_map(|bundle| &bundle.catalog.images);
-        let has_regions =
-            images.any(|image| image.convention == Convention::OpenMp && matches!(image.target, Target::Host(_)));
-        has_regions.then(|| !self.entries(openmp::IN_PLACE_SYMBOL, false).is_empty())
-    }
-
-    fn definitions(&self, name: &str, kernel: bool) -> Vec<Definition<'_>> {
-        let each = self.entries(name, kernel).into_iter().flat_map(|(bundle, entry)| {
-            let catalog = &self.bundles[bundle].catalog;
-            let model = catalog.modules[entry.module].model;
-            entry.images.iter().map(move |&index| Definition {
-                bundle,
-                index,
-                image: &catalog.images[index],
-                entry: Some(entry),
-                model,
-            })
-        });
-        each.collect()
-    }
-
-    /// Tries the images that define `what`, best first, until the driver takes one.
-    fn first_to_load<'a>(
-        &self,
-        what: &str,
-        all: Vec<Definition<'a>>,
-        device: &'static Device,
-        model: Model,
-        device_count: usize,
-    ) -> Result<(Definition<'a>, Arc<dyn LoadedImage>)> {
-        let builder = Builder::of(all.iter().map(|definition| definition.image));
-        let all = all.into_iter().map(|definition| (definition, definition.image));
-        let matching::Ranking { mut candidates, refused } =
-            matching::rank_hopefully(all, &device.properties.architecture);
-        // An image that is loaded already has the module's globals in it, so it wins over a better one.
-        let loaded = lock(&self.loaded);
-        compact_sort(&mut candidates, |(d, _)| (model.preference(d.model), loaded.get(&d.key(device)).is_none()));
-        drop(loaded);
-        self.refuse_ambiguity(what, &candidates)?;
-        let mut refused: Vec<_> = refused.into_iter().map(|(definition, why)| (definition.image, why)).collect();
-        for (image, why) in refused.iter().filter(|(_, why)| *why != Refusal::OtherKind) {
-            log!(Info, "{what} on {device}: not {}: {why}", image.target.label());
-        }
-
-        let mut failed = Vec::new();
-        for (definition, fit) in &candidates {
-            let Definition { image, model: variant, .. } = definition;
-            let loaded = match self.load_image(definition, device, device_count) {
-                Err(refusal) if refusal.kind() == ErrorKind::NoImage => Err(refusal),
-                other => Ok(other.map_err(|error| error.within(format_args!("{what} on {device}")))?),
-            };
-            match loaded {
-                Ok(loaded) => {
-                    let variant = variant.map_or(String::new(), |model| format!(", {model} variant"));
-                    let version = image.dialect().map_or(String::new(), |version| format!(", version {version}"));
-                    log!(Info, "{what} on {device}: chose {} ({fit}{variant}){version}", image.target.label());
-                    return Ok((*definition, loaded));
-                }
-                Err(refusal) => {
-                    log!(Info, "{what} on {device}: not {}: {refusal}", image.target.label());
-                    failed.push(row(image, &refusal));
-                    refused
-                        .extend(matching::judge(image, &device.properties.architecture).err().map(|why| (*image, why)));
-                }
-            }
-        }
-        let why = explain(device, builder, &refused, &failed);
-        Err(error!(NoImage, "no image of {what} runs on {device}{why}"))
-    }
-
-    /// Modules that were packed apart, or that a plain linker put side by side, may both define a name.
-    fn refuse_ambiguity(&self, what: &str, candidates: &[(Definition<'_>, Fit)]) -> Result {
-        let Some(((best, _), others)) = candidates.split_first() else { return Ok(()) };
-        let rival = others.iter().map(|(other, _)| other).find(|other| {
-            (other.model, &other.image.target, other.image.dialect())
-                == (best.model, &best.image.target, best.image.dialect())
-                && other.image.sha256 != best.image.sha256
-                && [other, best].iter().any(|definition| definition.entry.is_some_and(|entry| !entry.weak))
-        });
-        rival.map_or(Ok(()), |rival| {
-            let module = |d: &Definition<'_>| self.bundles[d.bundle].catalog.module_names()[d.image.module].to_owned();
-            Err(error!(
-                Argument,
-                "{}: {what} is defined in two modules, `{}` and `{}`\n\
-                 help: rename one; or pack them with module= labels and look it up as MODULE:NAME",
-                self.name,
-                Printable(&module(best)),
-                Printable(&module(rival))
-            ))
-        })
-    }
-
-    /// Waits while another thread loads the same image, so that its constructors run once.
-    ///
-    /// It gives up after a while: that thread may be waiting for the dynamic linker's lock, which this one may hold.
-    fn take_turn(&self, key: [usize; 3]) -> Turn<'_> {
-        const PATIENCE: u32 = 4000;
-        for waited in 0.. {
-            let mut loading = lock(&self.loading);
-            if !loading.contains(&key) || waited == PATIENCE {
-                loading.push(key);
-                break;
-            }
-            drop(loading);
-            std::thread::sleep(std::time::Duration::from_micros(250));
-        }
-        Turn(self, key)
-    }
-
-    /// An error of kind `NoImage` means that the driver refused this image, and that another may do.
-    fn load_image(
-        &self,
-        definition: &Definition<'_>,
-        device: &'static Device,
+        bundle: usize,
+        index: usize,
         count: usize,
     ) -> Result<Arc<dyn LoadedImage>> {
-        let key = definition.key(device);
-        let _turn = self.take_turn(key);
-        if let Some(loaded) = lock(&self.loaded).get(&key) {
-            return Ok(loaded.clone());
+        let slot = lock(&self.images).entry([device.index, bundle, index]).or_default().clone();
+        let (bundle, image) = (&self.bundles[bundle], &self.bundles[bundle].catalog.images[index]);
+        let turn = lock(&slot.turn);
+        let loaded = match slot.handed_over.get() {
+            Some(loaded) => loaded,
+            None => {
+                device.activate()?;
+                device.set_limits_for(image)?;
+                let loaded = device.with_all_memory(|| self.hand_over(device, bundle, image))?;
+                slot.handed_over.get_or_init(|| loaded)
+            }
+        };
+        drop(turn);
+        if slot.is_ready.get().is_none() {
+            loaded.link().map_err(refusal)?;
+            // Other images have none, and a driver's debugging tools report each symbol that is asked for in vain.
+            let may_have_one = image.convention == Convention::Unibin || !device.is_gpu();
+            let symbol = CString::new(embed::ENVIRONMENT_SYMBOL).expect("the name holds no NUL");
+            let environment = if may_have_one { loaded.global(&symbol)? } else { None };
+            let _turn = lock(&slot.turn);
+            if let (Some(environment), None) = (environment, slot.is_ready.get()) {
+                write_environment(environment, device, count)?;
+            }
+            let _ = slot.is_ready.set(());
         }
-        device.activate()?;
-        device.set_limits_for(definition.image)?;
-        let bytes =
-            self.bundles[definition.bundle].read(definition.image).map_err(|e| super::unreadable(&self.name, &e))?;
-        let loaded = device.load(definition.image, bytes).map_err(|error| match error.kind() {
-            ErrorKind::Driver => error!(NoImage, "{error}"),
-            _ => error,
-        })?;
-        let loaded: Arc<dyn LoadedImage> = loaded.into();
-        // Other images have none, and a driver's debugging tools report each symbol that is asked for in vain.
-        if definition.image.convention == Convention::Unibin || !device.kind().is_gpu() {
-            write_environment(&*loaded, device, count)?;
-        }
-        // If another thread was quicker, its copy stands, and ours is unloaded once the lock is released.
-        let first = lock(&self.loaded).get_or_insert_with(key, || loaded.clone()).clone();
-        Ok(first)
+        Ok(loaded.clone())
+    }
+
+    fn hand_over(&self, device: &'static Device, bundle: &Bundle<'_>, image: &Image) -> Result<Arc<dyn LoadedImage>> {
+        let current = device.current()?;
+        let read =
+            self.while_loaded(|| bundle.read(image)).ok_or_else(|| error!(NoImage, "its library has been unloaded"))?;
+        current.load(image, read.map_err(|error| super::unreadable(&self.name, &error))?).map_err(refusal)
     }
 }
 
-/// Fills the image's `struct unibin_environment`, if it has one. A later version of the struct starts the same way.
-fn write_environment(image: &dyn LoadedImage, device: &Device, count: usize) -> Result {
+fn refusal(error: crate::Error) -> crate::Error {
+    if error.kind() == ErrorKind::Driver { error!(NoImage, "{error}") } else { error }
+}
+
+/// Fills an image's `struct unibin_environment`. A later version of the struct starts the same way.
+fn write_environment((to, room): (Address, usize), device: &'static Device, count: usize) -> Result {
     const VERSION: u32 = 1;
-    let symbol = CString::new(embed::ENVIRONMENT_SYMBOL).expect("the name holds no NUL");
-    let Some((to, room)) = image.global(&symbol)? else { return Ok(()) };
     let [number, count, debug_level] = device.environment(count)?;
     let fields = [VERSION, number, count, debug_level];
-    let (from, size) = (fields.as_ptr() as Address, size_of_val(&fields));
+    let (symbol, size) = (embed::ENVIRONMENT_SYMBOL, size_of_val(&fields));
     if room < size {
         log!(Warning, "{device}: an image's {symbol:?} has {room} bytes and needs {size}, so it is left as it is");
         return Ok(());
     }
-    // SAFETY: the source is a local, and the global has just been found to have room.
-    unsafe { device.transfer(&[Transfer { direction: Direction::ToDevice, to, from, size }]) }
+    // SAFETY: the source is a local, and the global has room.
+    unsafe { device.current()?.copy_now(Direction::ToDevice, to, fields.as_ptr() as Address, size) }
+}
+
+/// Where a kernel is defined, as `FILE:LINE`. An image of release 0.1 does not say.
+pub fn source_line(image: &dyn LoadedImage, device: &'static Device, kernel: &CStr) -> Result<String> {
+    let symbol = CString::new([embed::SOURCE_PREFIX.as_bytes(), kernel.to_bytes()].concat()).unwrap_or_default();
+    let Some((from, size)) = image.global(&symbol)? else { return Ok(String::new()) };
+    let mut text = vec![0; size.min(libc::PATH_MAX as usize)];
+    // SAFETY: the text is no longer than the global.
+    unsafe { device.current()?.copy_now(Direction::ToHost, text.as_mut_ptr() as Address, from, text.len()) }?;
+    Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned())
 }

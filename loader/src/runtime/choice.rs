@@ -7,14 +7,14 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use unibin_format::{Model, compact_sort};
+use unibin_format::Model;
 
 use super::request::{self, Request, Wanted};
 use super::{Offload, Runtime};
 use crate::backend::DeviceType;
 use crate::device::Device;
 use crate::error::{ErrorKind, Result, error};
-use crate::program::{Carriers, Name};
+use crate::program::{Files, NamedKernel};
 use crate::{log::log, sync::lock};
 
 thread_local! {
@@ -46,10 +46,8 @@ fn model_for(device: &Device) -> Model {
 }
 
 /// GPUs come first, and among them those that have an image of every kernel.
-fn sort_best_first(devices: &mut Vec<&Device>, carriers: &Carriers) {
-    let is_complete = |device| carriers.iter().all(|carrier| carrier.is_complete_for(device));
-    let complete: Vec<_> = devices.iter().filter(|device| is_complete(device)).map(|device| device.index).collect();
-    compact_sort(devices, |device| (!device.kind().is_gpu(), !complete.contains(&device.index)));
+fn sort_best_first(devices: &mut [&Device], files: &Files) {
+    devices.sort_by_key(|device| (!device.is_gpu(), !files.iter().all(|file| file.is_complete_for(device))));
 }
 
 impl Runtime {
@@ -69,10 +67,10 @@ impl Runtime {
             *lock(&self.choice.request) = request;
             self.choice.model.store(0, Relaxed);
         }
-        let carriers = self.refresh()?;
+        let files = self.refresh()?;
         // A program whose kernels are all in plug-ins has no usable device yet.
-        if !carriers.is_empty() {
-            self.candidates(&carriers)?;
+        if !files.is_empty() {
+            self.candidates(&files)?;
         }
         Ok(answer)
     }
@@ -87,9 +85,9 @@ impl Runtime {
     }
 
     /// Fails if the user has asked for a GPU and there is none, whichever devices the program's constructs name.
-    pub fn insist_on_gpu(&self, carriers: &Carriers) -> Result {
+    pub fn insist_on_gpu(&self, files: &Files) -> Result {
         if let Ok((Wanted::Gpu(_), _)) = self.choice.request().device() {
-            self.candidates(carriers)?;
+            self.candidates(files)?;
         }
         Ok(())
     }
@@ -132,7 +130,7 @@ impl Runtime {
     }
 
     #[inline]
-    pub(super) fn default_device(&'static self, kernel: Option<&Name>) -> Result<&'static Device> {
+    pub(super) fn default_device(&'static self, kernel: Option<&NamedKernel>) -> Result<&'static Device> {
         self.settled_default().map_or_else(|| self.choose(kernel), Ok)
     }
 
@@ -147,25 +145,25 @@ impl Runtime {
     /// Does not choose the device: a program that names its own should not get a context on another.
     #[cold]
     fn foresee_model(&'static self) -> Result<Model> {
-        let carriers = self.refresh()?;
+        let files = self.refresh()?;
         let model = match self.choice.request().model()?.or(self.chosen().map(model_for)) {
             Some(model) => model,
-            None if carriers.is_empty() => return Ok(Model::Omp),
-            None => model_for(self.candidates(&carriers)?.0[0]),
+            None if files.is_empty() => return Ok(Model::Omp),
+            None => model_for(self.candidates(&files)?.0[0]),
         };
         let _ = self.choice.model.compare_exchange(0, model as usize + 1, Relaxed, Relaxed);
         Ok(model)
     }
 
     #[cold]
-    fn choose(&'static self, kernel: Option<&Name>) -> Result<&'static Device> {
-        let carriers = self.refresh()?;
-        let (candidates, why) = self.candidates(&carriers)?;
+    fn choose(&'static self, kernel: Option<&NamedKernel>) -> Result<&'static Device> {
+        let files = self.refresh()?;
+        let (candidates, why) = self.candidates(&files)?;
         let asked = self.choice.request().model()?;
         let (&last, earlier) = candidates.split_last().expect("there is always a candidate");
         let mut device = last;
         for &candidate in earlier {
-            match self.try_out(candidate, asked.unwrap_or(model_for(candidate)), kernel, &carriers) {
+            match self.try_out(candidate, asked.unwrap_or(model_for(candidate)), kernel, &files) {
                 Ok(()) => {
                     device = candidate;
                     break;
@@ -193,13 +191,13 @@ impl Runtime {
     }
 
     /// Only the driver knows whether it takes an image, and it is too late to ask once data is on the device.
-    fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&Name>, carriers: &Carriers) -> Result {
+    fn try_out(&self, device: &'static Device, model: Model, kernel: Option<&NamedKernel>, files: &Files) -> Result {
         device.activate().map_err(|error| error.within(device))?;
         let cheapest = || {
-            let each = carriers.iter().filter_map(|carrier| Some((carrier.cheapest_kernel(device)?, carrier)));
-            each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), carrier)| carrier.kernel(name, self.devices.len()))
+            let each = files.iter().filter_map(|file| Some((file.cheapest_kernel(device)?, file)));
+            each.min_by_key(|(kernel, _)| *kernel).map(|((_, name), file)| file.kernel(name, self.devices.len()))
         };
-        let load = |kernel: &Name| kernel.on(device, model, self.count()).map(drop);
+        let load = |kernel: &NamedKernel| kernel.on(device, model, self.count()).map(drop);
         match kernel.map(load).or_else(|| cheapest().as_deref().map(load)) {
             // An ambiguous name is its user's to hear of, and no fault of the device.
             Some(Err(error)) if error.kind() == ErrorKind::Argument => Ok(()),
@@ -221,7 +219,7 @@ impl Runtime {
     }
 
     /// The devices to try, best first, and why the first is first.
-    fn candidates(&self, carriers: &Carriers) -> Result<(Vec<&Device>, String)> {
+    fn candidates(&self, files: &Files) -> Result<(Vec<&Device>, String)> {
         let (wanted, source) = self.choice.request().device()?;
         let mut devices: Vec<_> = self.usable().collect();
         let only = |found: Result<_>| Ok((vec![found.map_err(|e| e.within(source))?], format!("{source} says so")));
@@ -232,7 +230,7 @@ impl Runtime {
                 devices.retain(|device| device.kind().is_gpu());
                 match number {
                     Some(number) => devices = Vec::from_iter(devices.get(number).copied()),
-                    None => sort_best_first(&mut devices, carriers),
+                    None => sort_best_first(&mut devices, files),
                 }
                 if devices.is_empty() {
                     let number = number.map_or(String::new(), |number| format!(" {number}"));
@@ -248,7 +246,7 @@ impl Runtime {
                 format!("the local rank is {rank}")
             }
             Wanted::Any => {
-                sort_best_first(&mut devices, carriers);
+                sort_best_first(&mut devices, files);
                 "it is the first of those that suit the program best".to_owned()
             }
         };

@@ -12,10 +12,10 @@ use unibin_format::advice::{self, Builder};
 use unibin_format::{Model, matching};
 
 use crate::backend::{self, Address, DeviceType, Discovery, Fault, NewMemory};
-use crate::device::{Device, Kernel};
+use crate::device::Device;
 use crate::error::{Result, error};
-use crate::program::{self, Carrier, Handle, Name, Program};
-use crate::{environment, linked, log::log};
+use crate::program::{self, BundledFile, Handle, Kernel, NamedKernel, Program};
+use crate::{environment, exec::shutdown, linked, log::log, profile};
 
 /// `UNIBIN_HOST` and `UNIBIN_DEFAULT`.
 pub const HOST: i32 = -1;
@@ -47,8 +47,8 @@ pub struct Runtime {
     /// For each device number, the device's index. It only grows, and `count` says how far.
     numbered: Box<[AtomicUsize]>,
     count: AtomicUsize,
-    /// The carriers that the numbers were last given for.
-    numbered_for: Mutex<Option<Weak<[Arc<Carrier>]>>>,
+    /// The files that the numbers were last given for.
+    numbered_for: Mutex<Option<Weak<[Arc<BundledFile>]>>>,
     /// For each device, whether the user has been told that it cannot be used.
     warned: Box<[AtomicBool]>,
     choice: choice::Choice,
@@ -66,14 +66,16 @@ pub fn get() -> Result<&'static Runtime> {
 #[inline(never)]
 fn start() -> Result<&'static Runtime> {
     // Made with no lock held: it calls `dlopen`, while a constructor that holds the linker's lock may call us.
-    let made = Runtime::discover()?;
-    Ok(RUNTIME.get_or_init(|| {
+    let made = profile::start().and_then(|()| Runtime::discover())?;
+    let runtime = RUNTIME.get_or_init(|| {
         log!(Info, "this is the loader of unibin {}", env!("CARGO_PKG_VERSION"));
         made.driver_report.to_string_lossy().lines().for_each(|line| log!(Info, "{line}"));
         let found = made.present().iter().chain([made.host()]);
         found.for_each(|device| log!(Info, "found {device} with {} cores", device.properties.cores));
         made
-    }))
+    });
+    shutdown::watch(&runtime.devices);
+    Ok(runtime)
 }
 
 /// Whether a device can do what the program's `requires` directives ask.
@@ -104,14 +106,18 @@ impl Runtime {
             let cpu_devices = environment::number("UNIBIN_HOST_DEVICES", MAX_HOST_DEVICES)?;
             Discovery { gpus: found, report, faults } = backend::discover_gpus();
             spare = cpu_devices.is_none().then_some(found.len());
-            let new_memory = if spare.is_some() { NewMemory::Untouched } else { NewMemory::Spoilt };
+            let new_memory = if spare.is_some() { NewMemory::Untouched } else { NewMemory::Poisoned };
             found.extend((0..cpu_devices.unwrap_or(1)).map(|_| backend::cpu(DeviceType::Cpu, new_memory)));
         }
         found.push(backend::cpu(DeviceType::Host, NewMemory::Untouched));
         Ok(Self {
             numbered: found.iter().map(|_| AtomicUsize::default()).collect(),
             warned: found.iter().map(|_| AtomicBool::default()).collect(),
-            devices: found.into_iter().enumerate().map(|(index, found)| Device::new(index, found)).collect(),
+            devices: found
+                .into_iter()
+                .enumerate()
+                .map(|(index, found)| Device::new(index, found))
+                .collect::<Result<_>>()?,
             driver_report: CString::new(report.join("\n")).unwrap_or_default(),
             faults: faults.into_iter().map(|fault| (fault, AtomicBool::default())).collect(),
             spare,
@@ -146,7 +152,7 @@ impl Runtime {
     /// The device that a caller's number stands for. If that is the default and none is chosen yet, the choice falls on
     /// one that can run `kernel`.
     #[inline]
-    pub fn device(&'static self, number: i32, kernel: Option<&Name>) -> Result<&'static Device> {
+    pub fn device(&'static self, number: i32, kernel: Option<&NamedKernel>) -> Result<&'static Device> {
         match number {
             HOST => Ok(self.host()),
             DEFAULT => self.default_device(kernel),
@@ -170,13 +176,12 @@ impl Runtime {
         let mut lines: Vec<_> = self.usable().map(Device::to_string).collect();
         lines.push(format!("{}, as device {}", self.host(), self.count()));
         let unusable = self.present().iter().filter(|device| device.number.get().is_none());
-        let carriers = self.program.carriers();
+        let files = self.program.files();
         let advice = |device: &Device| {
             let architecture = &device.properties.architecture;
-            let refusals = Vec::from_iter(
-                program::images(&carriers).filter_map(|image| matching::judge(image, architecture).err()),
-            );
-            advice::remedy(Builder::of(program::images(&carriers)), architecture, refusals.iter())
+            let refusals =
+                Vec::from_iter(program::images(&files).filter_map(|image| matching::judge(image, architecture).err()));
+            advice::remedy(Builder::of(program::images(&files)), architecture, refusals.iter())
         };
         lines.extend(unusable.map(|device| format!("{device} has no image: {}", advice(device))));
         lines.extend(self.driver_report.to_string_lossy().lines().map(String::from));
@@ -184,19 +189,19 @@ impl Runtime {
     }
 
     /// The kernel called `name`, in the file at the address `near` if that has one.
-    pub fn find_kernel(&self, near: usize, name: &str) -> Result<Arc<Name>> {
-        Ok(Carrier::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
+    pub fn find_kernel(&self, near: usize, name: &str) -> Result<Arc<NamedKernel>> {
+        Ok(BundledFile::defining(&self.refresh()?, near, name, true)?.kernel(name, self.devices.len()))
     }
 
     /// The kernel whose symbol lies at `address`. A packed object has put that there, so its file once had a bundle.
-    fn find_symbol(&self, address: usize, name: &str) -> Result<Arc<Name>> {
+    fn find_symbol(&self, address: usize, name: &str) -> Result<Arc<NamedKernel>> {
         self.find_kernel(address, name).map_err(|error| {
-            let has_bundle = self.program.carriers().iter().any(|carrier| carrier.span.contains(&(address as u64)));
+            let has_bundle = self.program.files().iter().any(|file| file.span.contains(&(address as u64)));
             linked::at(address as u64, |file| program::lost(&file.name())).filter(|_| !has_bundle).unwrap_or(error)
         })
     }
 
-    /// As [`Carrier::load_global`], for the program's path.
+    /// As [`BundledFile::load_global`], for the program's path.
     pub fn find_global(
         &'static self,
         near: usize,
@@ -204,8 +209,16 @@ impl Runtime {
         device: &'static Device,
         all: bool,
     ) -> Result<(usize, Vec<Address>)> {
-        let carrier = Carrier::defining(&self.refresh()?, near, name, false)?;
-        carrier.load_global(name, device, self.model()?, all, self.count())
+        let file = BundledFile::defining(&self.refresh()?, near, name, false)?;
+        file.load_global(name, device, self.model()?, all, self.count())
+    }
+
+    /// # Safety
+    /// As [`Handle::resolve`].
+    #[inline]
+    pub unsafe fn resolve<'a>(&self, handle: *const Handle) -> Result<&'a NamedKernel> {
+        // SAFETY: passed on to the caller.
+        unsafe { Handle::resolve(handle, |name| self.find_symbol(handle as usize, name)) }
     }
 
     /// A kernel, ready to launch. With no `model` it is the variant for the program's.
@@ -220,7 +233,7 @@ impl Runtime {
         model: Option<Model>,
     ) -> Result<(&'a Arc<Kernel>, Model)> {
         // SAFETY: passed on to the caller.
-        let name = unsafe { Handle::resolve(handle, |name| self.find_symbol(handle as usize, name)) }?;
+        let name = unsafe { self.resolve(handle) }?;
         let device = self.device(device, Some(name))?;
         let model = model.map_or_else(|| self.model(), Ok)?;
         Ok((name.on(device, model, self.count())?, model))

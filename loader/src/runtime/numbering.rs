@@ -10,46 +10,45 @@ use unibin_format::matching::{self, Refusal};
 use super::{Offload, Runtime, check_requirements};
 use crate::device::Device;
 use crate::error::{Error, Result, error};
-use crate::program::{self, Carriers};
+use crate::program::{self, Files};
 use crate::{log::log, sync::lock};
 
 impl Runtime {
     /// Looks for libraries that have come or gone, and numbers the devices that now have an image.
-    pub fn refresh(&self) -> Result<Carriers> {
-        let carriers = self.program.carriers();
+    pub fn refresh(&self) -> Result<Files> {
+        let files = self.program.files();
         let mut numbered_for = lock(&self.numbered_for);
-        if carriers.is_empty() || numbered_for.as_ref().is_some_and(|last| last.ptr_eq(&Arc::downgrade(&carriers))) {
-            return Ok(carriers);
+        if files.is_empty() || numbered_for.as_ref().is_some_and(|last| last.ptr_eq(&Arc::downgrade(&files))) {
+            return Ok(files);
         }
         // With nothing but unreadable bundles, "no device" would be the wrong thing to report.
-        if let (None, Some(fault)) = (program::images(&carriers).next(), carriers.iter().find_map(|c| c.fault.clone()))
-        {
+        if let (None, Some(fault)) = (program::images(&files).next(), files.iter().find_map(|c| c.fault.clone())) {
             return Err(fault);
         }
         let mut verdict = Ok(());
         for device in self.devices[..self.host().index].iter().filter(|device| device.number.get().is_none()) {
-            verdict = verdict.and(self.give_number(device, &carriers).or_else(|why| self.report_unusable(device, why)));
+            verdict = verdict.and(self.give_number(device, &files).or_else(|why| self.report_unusable(device, why)));
         }
-        self.report_faults(&carriers).and(verdict)?;
-        *numbered_for = Some(Arc::downgrade(&carriers));
-        Ok(carriers)
+        self.report_faults(&files).and(verdict)?;
+        *numbered_for = Some(Arc::downgrade(&files));
+        Ok(files)
     }
 
     /// Numbers `device` if an image suits it. Fails if none does, and the user would want to know.
-    fn give_number(&self, device: &Device, carriers: &Carriers) -> Result {
+    fn give_number(&self, device: &Device, files: &Files) -> Result {
         check_requirements(device)?;
         let is_spare = self.spare == Some(device.index);
-        let images = program::images(carriers).filter(|image| !is_spare || image.convention == Convention::OpenMp);
+        let images = program::images(files).filter(|image| !is_spare || image.convention == Convention::OpenMp);
         let ranking = matching::rank_hopefully(images.map(|image| (image, image)), &device.properties.architecture);
         if ranking.candidates.is_empty() {
             let is_too_old = || ranking.refused.iter().any(|(_, why)| matches!(why, Refusal::NeedsNewer(_)));
             if device.kind().is_gpu() || is_too_old() && !self.has_gpu() {
-                let why = program::explain(device, Builder::of(program::images(carriers)), &ranking.refused, &[]);
+                let why = program::explain(device, Builder::of(program::images(files)), &ranking.refused, &[]);
                 return Err(error!(NoImage, "no image of this program runs on {device}{why}"));
             }
             return Ok(());
         }
-        if is_spare && carriers.iter().all(|carrier| carrier.cpu_regions_work_in_place() != Some(false)) {
+        if is_spare && files.iter().all(|file| file.cpu_regions_work_in_place() != Some(false)) {
             device.work_in_place();
         }
         let number = *device.number.get_or_init(|| self.count());
@@ -68,9 +67,9 @@ impl Runtime {
     }
 
     /// Tells of each broken driver that the program has images for. That is an error only if no other GPU works.
-    fn report_faults(&self, carriers: &Carriers) -> Result {
+    fn report_faults(&self, files: &Files) -> Result {
         for (fault, warned) in &self.faults {
-            let has_images = program::images(carriers).any(|image| image.target.platform() == Some(fault.platform));
+            let has_images = program::images(files).any(|image| image.target.platform() == Some(fault.platform));
             if has_images && (fault.is_grave || !self.has_gpu()) {
                 self.report(fault.error.clone(), warned, !self.has_gpu())?;
             }

@@ -226,6 +226,16 @@ static void memory(void) {
     omp_target_free(a, DEVICE), omp_target_free(b, last);
 }
 
+static void host_memory(void) {
+    int *pinned = omp_alloc(sizeof(int), llvm_omp_target_host_mem_alloc);
+    int *managed = omp_alloc(sizeof(int), llvm_omp_target_shared_mem_alloc);
+    *pinned = 3;
+#pragma omp target map(to : pinned[0 : 1]) is_device_ptr(managed)
+    *managed = *pinned + 1;
+    EXPECT(*managed == 4);
+    omp_free(pinned, llvm_omp_target_host_mem_alloc), omp_free(managed, llvm_omp_target_shared_mem_alloc);
+}
+
 static void interop(void) {
     omp_interop_t object = omp_interop_none;
     int code;
@@ -233,10 +243,16 @@ static void interop(void) {
     void *stream = omp_get_interop_ptr(object, omp_ipr_targetsync, &code);
     EXPECT(object == omp_interop_none ? code == omp_irc_empty : stream && code == omp_irc_success);
     EXPECT(!stream || omp_get_interop_int(object, omp_ipr_device_num, NULL) == DEVICE);
+    if (stream) {
+        EXPECT((intptr_t)omp_get_interop_ptr(object, omp_ipr_device, &code) <= DEVICE && code == omp_irc_success);
+        int is_cuda = omp_get_interop_int(object, omp_ipr_fr_id, NULL) == omp_ifr_cuda_driver;
+        EXPECT(!omp_get_interop_ptr(object, omp_ipr_device_context, NULL) == !is_cuda);
+    }
 #pragma omp interop use(object)
 #pragma omp interop destroy(object)
     EXPECT(object == omp_interop_none);
 }
 
 SCENES(SCENE(map_types), SCENE(members), SCENE(sections), SCENE(mappers), SCENE(strides), SCENE(privates),
-       SCENE(device_addresses), SCENE(declared), SCENE(choice), SCENE(tasks), SCENE(memory), SCENE(interop))
+       SCENE(device_addresses), SCENE(declared), SCENE(choice), SCENE(tasks), SCENE(memory), SCENE(host_memory),
+       SCENE(interop))

@@ -22,7 +22,7 @@ UNIBIN__END_C
 /* A declaration comes first, to take any attribute that the user has put in front. */
 #define UNIBIN__KERNEL(linkage, name, ...)    \
     UNIBIN__HEAD(linkage, name, __VA_ARGS__); \
-    UNIBIN__NO_ARRAYS(__VA_ARGS__) UNIBIN__HEAD(linkage, name, __VA_ARGS__)
+    UNIBIN__SOURCE(name) UNIBIN__NO_ARRAYS(__VA_ARGS__) UNIBIN__HEAD(linkage, name, __VA_ARGS__)
 
 #define UNIBIN_SHARED(type, name, count)                                                                    \
     static __attribute__((address_space(3), loader_uninitialized)) __typeof__(type) name##__storage[count]; \

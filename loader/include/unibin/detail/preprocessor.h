@@ -26,6 +26,18 @@
 #define UNIBIN__DECLARE(type, name) __typeof__(type) name
 #define UNIBIN__FIRST(first, ...) first
 
+/* Where a kernel is defined, for the profile. The folder is left out, so that it does not change the image. */
+#ifdef __FILE_NAME__
+#define UNIBIN__FILE __FILE_NAME__
+#else
+#define UNIBIN__FILE __FILE__
+#endif
+#define UNIBIN__QUOTED(text) #text
+#define UNIBIN__TEXT_OF(macro) UNIBIN__QUOTED(macro)
+#define UNIBIN__SOURCE(name)                                                                       \
+    UNIBIN__C __attribute__((weak)) UNIBIN_GLOBAL const char __unibin_source_##name[] = \
+        UNIBIN__FILE ":" UNIBIN__TEXT_OF(__LINE__);
+
 /* A GPU would take an array by pointer, and the CPU by value. */
 #define UNIBIN__NO_ARRAYS(...) UNIBIN__EACH(UNIBIN__NOT_AN_ARRAY, UNIBIN__NOTHING, __VA_ARGS__)
 #define UNIBIN__NOT_AN_ARRAY(type, name)                           \

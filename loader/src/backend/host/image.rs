@@ -6,31 +6,38 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use libloading::os::unix::Library;
-use unibin_format::{Convention, embed::TRAMPOLINE_PREFIX};
+use unibin_format::embed::{THREAD_ENTRY_PREFIX, TRAMPOLINE_PREFIX};
+use unibin_format::{Convention, openmp::SPREADER_PREFIX};
 
 use crate::backend::{Address, Function, LoadedImage, open_library};
 use crate::error::{Result, error};
+use crate::sync::lock;
 
-/// Each load makes a new copy, with globals of its own.
+/// Each is a new copy, with globals of its own.
 pub struct SharedObject {
-    library: Library,
-    /// What a kernel's name follows in its symbol.
-    prefix: &'static str,
+    /// Threads that link it at once all open this path, so the dynamic linker runs its constructors once.
+    path: PathBuf,
+    /// What the path leads to. It is closed when the last of those threads is done.
+    file: Mutex<Option<Arc<File>>>,
+    library: OnceLock<Library>,
+    convention: Convention,
 }
 
 impl SharedObject {
-    pub fn load(bytes: &[u8], convention: Convention) -> Result<Self> {
+    pub fn new(bytes: &[u8], convention: Convention) -> Result<Self> {
         let failed = |cause| error!(Driver, "a host image needs memfd_create and /proc: {cause}");
         let file = memory_file(bytes).map_err(failed)?;
-        let library = open_library(&unique_path(&file).map_err(failed)?)?;
-        Ok(Self { library, prefix: if convention == Convention::OpenMp { "" } else { TRAMPOLINE_PREFIX } })
+        let path = unique_path(&file).map_err(failed)?;
+        Ok(Self { path, file: Mutex::new(Some(file.into())), library: OnceLock::new(), convention })
     }
 
-    fn symbol(&self, name: &[u8]) -> Option<*mut c_void> {
+    fn symbol(&self, prefix: &str, name: &CStr) -> Option<usize> {
+        let name = [prefix.as_bytes(), name.to_bytes()].concat();
         // SAFETY: the address is only returned, and not followed.
-        unsafe { self.library.get::<*mut c_void>(name) }.ok().map(|symbol| symbol.into_raw())
+        unsafe { self.library.get()?.get::<*mut c_void>(&name[..]) }.ok().map(|symbol| symbol.into_raw() as usize)
     }
 }
 
@@ -56,20 +63,40 @@ fn unique_path(file: &File) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}/fd/{spelt}{}", process.display(), file.as_raw_fd()).into())
 }
 
+/// Whether the dynamic linker's name for a file is one that [`unique_path`] has made.
+pub fn is_image_path(path: &CStr) -> bool {
+    let rest = path.to_bytes().strip_prefix(b"/proc/").unwrap_or_default();
+    rest.splitn(2, |&byte| byte == b'/').nth(1).is_some_and(|rest| rest.starts_with(b"fd/./"))
+}
+
 impl LoadedImage for SharedObject {
+    fn link(&self) -> Result {
+        let Some(_open) = lock(&self.file).clone() else { return Ok(()) };
+        // A thread that comes second only drops the reference that it has added.
+        drop(self.library.set(open_library(&self.path)?));
+        *lock(&self.file) = None;
+        Ok(())
+    }
+
     fn function(&self, name: &CStr) -> Result<Function> {
-        let code = self.symbol(&[self.prefix.as_bytes(), name.to_bytes()].concat());
-        let code = code.ok_or_else(|| error!(Driver, "the image does not have the kernel"))?;
-        Ok(Function { handle: code as usize, max_threads: 1 })
+        let (handle, thread_entry, spreader) = match self.convention {
+            Convention::OpenMp => {
+                let spreader = [name, c""].into_iter().find_map(|name| self.symbol(SPREADER_PREFIX, name));
+                (self.symbol("", name), None, spreader)
+            }
+            _ => (self.symbol(TRAMPOLINE_PREFIX, name), self.symbol(THREAD_ENTRY_PREFIX, name), None),
+        };
+        let handle = handle.ok_or_else(|| error!(Driver, "the image does not have the kernel"))?;
+        Ok(Function { handle, max_threads: 1, thread_entry, spreader })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<(Address, usize)>> {
         const RTLD_DL_SYMENT: c_int = 1;
-        let Some(address) = self.symbol(name.to_bytes()) else { return Ok(None) };
+        let Some(address) = self.symbol("", name) else { return Ok(None) };
         let mut entry: *mut c_void = std::ptr::null_mut();
         // SAFETY: zero is a valid `Dl_info`. With this flag, `entry` becomes null or points into the image's symbols.
         let entry = unsafe {
-            libc::dladdr1(address, &mut std::mem::zeroed(), &mut entry, RTLD_DL_SYMENT);
+            libc::dladdr1(address as *const c_void, &mut std::mem::zeroed(), &mut entry, RTLD_DL_SYMENT);
             entry.cast::<libc::Elf64_Sym>().as_ref()
         };
         Ok(entry.map(|entry| (address as Address, entry.st_size as usize)))

@@ -2,7 +2,6 @@
 
 use unibin_format::x86::REGISTER_ARGUMENTS;
 
-use crate::backend::Launch;
 use crate::error::{Result, error};
 
 const FEW: usize = 26;
@@ -12,14 +11,15 @@ const MOST: usize = 4096 - REGISTER_ARGUMENTS;
 struct Stacked<const N: usize>([u64; N]);
 
 /// # Safety
-/// The function is a region that takes the launch's words, which are aligned.
-pub unsafe fn call(launch: &Launch<'_>) -> Result {
+/// The function takes these words.
+#[inline]
+pub unsafe fn call(function: usize, words: &[u64]) -> Result {
     // SAFETY: passed on to the caller; each arm has room for all the words.
     unsafe {
-        let words = std::slice::from_raw_parts(launch.buffer.cast(), launch.parameters.len());
         match words.len().saturating_sub(REGISTER_ARGUMENTS) {
-            ..=FEW => call_with::<FEW>(launch.function.handle, words),
-            stacked if stacked <= MOST => call_with::<MOST>(launch.function.handle, words),
+            0 => call_with::<2>(function, words),
+            1..=FEW => call_with::<FEW>(function, words),
+            stacked if stacked <= MOST => call_with::<MOST>(function, words),
             _ => return Err(error!(Argument, "it uses {} variables, and the limit is 4095", words.len() - 1)),
         }
     }

@@ -1,0 +1,133 @@
+//! Kernels and globals whose types have been declared, and that can therefore be used from safe code.
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use super::signature::{Arguments, Gathered, Signature};
+use super::{Device, Grid, Kernel, ask, c_string, check, here};
+use crate::error::{Result, error};
+use crate::front::c::{self, Argument};
+
+/// How large a launch is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Any number of teams and threads will do for a loop of this many iterations. 0 is unknown.
+    Loop(u64),
+    /// Exactly this, as a CUDA or HIP kernel needs.
+    Grid(Grid),
+}
+
+/// A kernel whose parameters have the types in the tuple `S`.
+///
+/// The compiler checks each launch against them, and an array that the kernel writes is borrowed for that alone:
+///
+/// ```compile_fail,E0277
+/// # use unibin::{Declared, Device, In, InOut};
+/// fn scale(kernel: &Declared<(f32, InOut<f32>)>, x: &[f32]) -> unibin::Result {
+///     kernel.launch(Device::DEFAULT, (2.0, x))
+/// }
+/// ```
+pub struct Declared<S: Signature> {
+    kernel: Kernel,
+    rule: fn(S::Facts) -> Option<Extent>,
+}
+
+impl<S: Signature> Declared<S> {
+    /// Before each launch, `rule` is given the values and the arrays' lengths. It says how large the launch is, or
+    /// refuses it with `None`.
+    ///
+    /// # Errors
+    /// If the kernel's images record another number of parameters, or other sizes.
+    ///
+    /// # Safety
+    /// `S` has the kernel's types, which an image does not record. With any arguments that `rule` accepts, the kernel
+    /// stays within its arrays, writes no [`In`](crate::In), and does nothing else that C leaves undefined. That must hold
+    /// whatever the arrays contain, and while other launches run.
+    pub unsafe fn new(kernel: Kernel, rule: fn(S::Facts) -> Option<Extent>) -> Result<Self> {
+        // SAFETY: the list has that length.
+        check(unsafe { c::unibin_check_parameters(kernel.0, S::SIZES.as_ptr(), S::SIZES.len()) })?;
+        Ok(Self { kernel, rule })
+    }
+
+    /// Runs it to its end.
+    ///
+    /// # Errors
+    /// If its rule refuses the arguments, or the device cannot run it.
+    pub fn launch<'a>(&self, device: Device, arguments: impl Arguments<'a, S>) -> Result {
+        self.start(device, None, arguments, |kernel, extent, list| {
+            let (first, count) = (list.as_ptr(), list.len());
+            // SAFETY: the rule has accepted the arguments, which borrow what they name until this returns.
+            check(unsafe {
+                match extent {
+                    Extent::Loop(trip_count) => c::unibin_launch(device.0, kernel.0, trip_count, first, count),
+                    Extent::Grid(grid) => c::unibin_launch_grid(device.0, kernel.0, &grid.raw(), first, count),
+                }
+            })
+        })
+    }
+
+    /// Calls `launch` if the rule accepts the arguments.
+    fn start<'a>(
+        &self,
+        device: Device,
+        queue: Option<u16>,
+        arguments: impl Arguments<'a, S>,
+        launch: impl FnOnce(Kernel, Extent, &[Argument]) -> Result,
+    ) -> Result {
+        let mut gathered = Gathered::default();
+        let extent = (self.rule)(arguments.gather(&mut gathered)).ok_or_else(|| {
+            error!(Argument, "the kernel's declaration refuses these arguments\nhelp: is an array too short?")
+        })?;
+        launch(self.kernel, extent, &gathered.raw(device, queue)?)
+    }
+
+    /// As `start`, for the calls that only set limits. `launch` is given the trip count.
+    pub(super) fn start_loop<'a>(
+        &self,
+        device: Device,
+        queue: Option<u16>,
+        arguments: impl Arguments<'a, S>,
+        launch: impl FnOnce(Kernel, u64, &[Argument]) -> Result,
+    ) -> Result {
+        self.start(device, queue, arguments, |kernel, extent, list| match extent {
+            Extent::Loop(trip_count) => launch(kernel, trip_count, list),
+            Extent::Grid(_) => {
+                Err(error!(Argument, "the kernel is declared with an exact grid\nhelp: use its `launch`"))
+            }
+        })
+    }
+}
+
+/// A device global that starts with a `T`.
+pub struct Global<T> {
+    name: CString,
+    value: PhantomData<T>,
+}
+
+impl<T: Pod> Global<T> {
+    /// # Errors
+    /// If the name holds a NUL. Reading and writing fail if there is no such global, or if it is smaller than `T`.
+    ///
+    /// # Safety
+    /// No value of `T` in it, written at any time, makes a declared kernel do what C leaves undefined.
+    pub unsafe fn new(name: &str) -> Result<Self> {
+        c_string(name).map(|name| Self { name, value: PhantomData })
+    }
+
+    /// Its value on a device.
+    pub fn read(&self, device: Device) -> Result<T> {
+        let name = self.name.as_ptr();
+        // SAFETY: it writes all the bytes of a `T`, and any bytes are a valid `T`.
+        unsafe { ask(|to: *mut T| c::unibin_read_global_near(here(), device.0, name, 0, to as usize, size_of::<T>())) }
+    }
+
+    /// Sets it on a device.
+    pub fn write(&self, device: Device, value: &T) -> Result {
+        let (name, from) = (self.name.as_ptr(), &raw const *value as usize);
+        // SAFETY: it reads the bytes of a `T`.
+        check(unsafe { c::unibin_write_global_near(here(), device.0, name, 0, from, size_of::<T>()) })
+    }
+}

@@ -1,0 +1,152 @@
+//! A device's memory: the pool that mapped data comes from, and what a program allocates for itself.
+
+mod pool;
+mod staging;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use crate::backend::{Address, MemoryKind};
+use crate::device::Device;
+use crate::error::{ErrorKind, Result};
+use crate::timeline::{Timeline, Users};
+use crate::{log::log, sync::lock};
+pub use pool::{Block, Pool};
+pub use staging::Staging;
+
+/// Memory that a program has allocated and that the host can touch too.
+struct HostVisible {
+    size: usize,
+    kind: MemoryKind,
+    device: &'static Device,
+}
+
+/// By address.
+static HOST_VISIBLE: Mutex<BTreeMap<Address, HostVisible>> = Mutex::new(BTreeMap::new());
+
+fn lacks_memory<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
+}
+
+impl Device {
+    /// Whether `address` lies in pinned or managed memory that [`allocate`](Self::allocate) has had from its driver.
+    pub fn has_made_visible(&self, address: Address) -> bool {
+        lock(&HOST_VISIBLE).range(..=address).next_back().is_some_and(|(start, memory)| {
+            address - start < memory.size as Address && memory.device.kind() == self.kind()
+        })
+    }
+
+    /// If `attempt` finds no room, the pool gives back all that it has, until there is room or the pool stays empty.
+    pub fn with_all_memory<T>(&'static self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        let mut result = attempt();
+        while lacks_memory(&result) {
+            let _no_blocks_in_transit = lock(&self.pool.freeing);
+            self.free_when_unused(self.pool.take_all())?;
+            result = attempt();
+            if self.pool.is_empty() {
+                break;
+            }
+        }
+        result
+    }
+
+    /// As [`with_all_memory`](Self::with_all_memory), for a caller that others may be waiting for. It waits for nobody.
+    #[inline]
+    pub fn with_idle_memory<T>(&'static self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        let result = attempt();
+        if !lacks_memory(&result) {
+            return result;
+        }
+        self.free_blocks(self.pool.take_idle(true));
+        attempt()
+    }
+
+    /// Memory of the caller's own, straight from the driver.
+    pub fn allocate(&'static self, kind: MemoryKind, size: usize) -> Result<Address> {
+        let allocated = self.with_all_memory(|| self.current()?.allocate(kind, size));
+        let address = allocated.map_err(|error| error.within(format_args!("cannot allocate {size} bytes")))?;
+        if kind != MemoryKind::Device {
+            lock(&HOST_VISIBLE).insert(address, HostVisible { size, kind, device: self });
+        }
+        Ok(address)
+    }
+
+    /// Pinned and managed memory may be another device's.
+    ///
+    /// # Safety
+    /// `address` came from [`allocate`](Self::allocate), and is not used again.
+    pub unsafe fn free(&'static self, address: Address) -> Result {
+        let known = lock(&HOST_VISIBLE).remove(&address);
+        let (device, kind) = known.map_or((self, MemoryKind::Device), |memory| (memory.device, memory.kind));
+        let current = device.current().inspect_err(|_| {
+            if kind != MemoryKind::Pinned {
+                // Nothing asks for an empty block, so it stays until the pool is emptied.
+                device.pool.put(Block { address, size: 0, users: Users::default() });
+            }
+        });
+        // SAFETY: passed on to the caller.
+        current.and_then(|current| unsafe { current.free(kind, address) }).map_err(|error| error.within(device))
+    }
+
+    /// A block for work on `timeline`, if one can be had without waiting for anything.
+    pub fn ready_block(&'static self, size: usize, timeline: Option<&Timeline>) -> Option<Block> {
+        let from_system = || {
+            let address = self.current().and_then(|current| current.allocate(MemoryKind::Device, size)).ok()?;
+            Some(Block { address, size, users: Users::default() })
+        };
+        self.pool.take(size, timeline).or_else(|| (!self.is_gpu() && !self.pool.is_far_behind()).then(from_system)?)
+    }
+
+    /// A block that the pool does not have.
+    pub fn new_block(&'static self, size: usize) -> Result<Block> {
+        if self.pool.is_far_behind() {
+            self.empty_pool()?;
+        }
+        let block = |size| {
+            self.allocate(MemoryKind::Device, size).map(|address| Block { address, size, users: Users::default() })
+        };
+        match (self.pool.block_size(size), block(self.pool.block_size(size))) {
+            (rounded, Err(error)) if rounded > size && error.kind() == ErrorKind::OutOfMemory => block(size),
+            (_, allocated) => allocated,
+        }
+    }
+
+    /// Frees what the pool holds beyond its limit. That may wait for the whole device, so it comes after a wait.
+    pub fn trim_pool(&'static self) {
+        if self.pool.has_surplus() {
+            let _in_transit = lock(&self.pool.freeing);
+            self.free_blocks(self.pool.take_idle(false));
+        }
+    }
+
+    /// Frees all that the pool holds, as soon as the work that uses it has ended.
+    pub fn empty_pool(&'static self) -> Result {
+        let _in_transit = lock(&self.pool.freeing);
+        self.free_when_unused(self.pool.take_all())
+    }
+
+    fn free_when_unused(&'static self, blocks: Vec<Block>) -> Result {
+        let users = blocks.iter().flat_map(|block| block.users.unfinished()).inspect(|user| user.wait_for_issue());
+        let (mut seen, streams) = (BTreeSet::new(), users.filter_map(|user| user.timeline.stream.get().copied()));
+        let streams = Vec::from_iter(streams.filter(|stream| seen.insert(stream.0)));
+        let waited = streams.into_iter().try_for_each(|stream| self.current()?.wait(stream));
+        match waited {
+            Ok(()) => self.free_blocks(blocks),
+            Err(_) => blocks.into_iter().for_each(|block| self.pool.put(block)),
+        }
+        waited
+    }
+
+    fn free_blocks(&'static self, blocks: Vec<Block>) {
+        if blocks.is_empty() {
+            return;
+        }
+        let Ok(current) = self.current() else { return blocks.into_iter().for_each(|block| self.pool.put(block)) };
+        for block in blocks {
+            // SAFETY: the pool has given up the block, and the work that used it has ended.
+            if let Err(error) = unsafe { current.free(MemoryKind::Device, block.address) } {
+                log!(Info, "{self}: memory could not be freed: {error}");
+            }
+        }
+    }
+}
