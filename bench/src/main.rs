@@ -82,6 +82,29 @@ fn launch(bench: &Bench) {
     row("its allocations", [ours[1].to_string(), peer[1].to_string(), String::new()], "0", ours[1] == 0.0);
 }
 
+/// Ten times the work, beside the work itself.
+fn scaling(bench: &Bench) {
+    bench.sh("cc -O2 -fPIC -S $P/named.c -DNAME=kq1000 -DVALUE=1 -o one.s; packager compile $P/basic.c --arch x86-64 -o basic.o
+        mkdir modules; for i in $(seq 1000 1999); do sed s/kq1000/kq$i/g one.s | as -o one.o; ld -shared one.o -o modules/$i.so; done
+        for count in 100 1000; do
+            packager pack $(ls modules/* | sed -n 1,${count}p) -o modules.o
+            linker-wrapper cc $W $B/scaling.c basic.o modules.o -o scaling-$count
+        done");
+    for (scene, what, count) in [
+        ("fan_out", "tasks that depend on one", 5000),
+        ("chain", "queues in a chain", 2000),
+        ("wait_all", "queues that each wait for all", 2000),
+        ("host_pointers", "mappings, each found by `acc_hostptr`", 10000),
+        ("modules", "host modules, each launched once", 100),
+    ] {
+        let [many, few] = [(1000, 10 * count), (100, count)].map(|(modules, count)| {
+            format!("UNIBIN_HOST_DEVICES=1 UNIBIN_DEVICE=cpu ./scaling-{modules} {scene} {count}")
+        });
+        let [many, few] = best_of(bench, [&many, &few]);
+        at_most(&format!("{} {what}, beside {count}", 10 * count), many[0], few[0], 15.0);
+    }
+}
+
 fn loops(bench: &Bench) {
     bench.sh("packager compile $ROOT/examples/{saxpy,jacobi}/kernels.c --arch host -o loops.o
         linker-wrapper cc $W $B/loops.c loops.o -o loops; $OMP $W -O3 -march=native $B/loops.c -lm -o loops-peer");
@@ -159,7 +182,7 @@ fn openmp(bench: &Bench) {
     headline("OpenMP: peak memory (libomptarget)", our_peak, peer_peak);
     let [ours, peer] = ["ours", "peer"].map(|side| format!("OMP_TARGET_OFFLOAD=mandatory ./launch-{side}"));
     let [ours, peer] = best_of(bench, [&ours, &peer]);
-    at_most("`omp target`: empty region with 4 present arrays, beside libomptarget's", ours[0], peer[0], 0.5);
+    at_most("`omp target`: empty region with 4 present arrays, beside libomptarget's", ours[0], peer[0], 0.15);
     let link = format!("clang-19 -O2 {GPUS} spread.o -o out");
     // Both sides take the same ptxas. Only the peer needs nvlink.
     let [ours, _, peer, _] = bench.numbers(&format!(
@@ -188,6 +211,7 @@ fn main() {
     for (name, group) in [
         ("start", start as fn(&Bench)),
         ("launch", launch),
+        ("scaling", scaling),
         ("loops", loops),
         ("cpu", cpu_regions),
         ("link", link),
