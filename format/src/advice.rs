@@ -25,6 +25,12 @@ impl Builder {
     /// The flag that builds machine code for `device`, if this tool can.
     pub fn native_flag(self, device: &Device) -> Option<String> {
         let flag = if self == Self::Packager { "--arch " } else { "--offload-arch=" };
+        let with_clang = |target: Target| {
+            known::first_clang_for(&target).map(|version| match version {
+                ..=19 => format!("{flag}{target}"),
+                _ => format!("{flag}{target} and clang {version} or newer"),
+            })
+        };
         match (self, device) {
             (Self::Packager | Self::Regions, Device::Cpu(_)) => Some(format!("{flag}cpu")),
             (_, Device::Cpu(_)) | (Self::Nvcc, Device::Amd { .. }) => None,
@@ -32,16 +38,12 @@ impl Builder {
                 let is_known = sm.number >= known::OLDEST_CAPABILITY && known::exists(&Target::Cubin(*sm));
                 match self {
                     _ if !is_known => None,
-                    Self::Regions if sm.number > known::NEWEST_OPENMP_CAPABILITY || sm.number == 88 => None,
+                    Self::Regions => with_clang(Target::Cubin(*sm)),
                     Self::Nvcc => Some(format!("-gencode arch=compute_{},code={sm}", sm.number)),
                     _ => Some(format!("{flag}{sm}")),
                 }
             }
-            (Self::Regions, Device::Amd { gfx, .. }) if !known::has_openmp_library(gfx) => None,
-            (_, Device::Amd { gfx, .. }) => Some(match known::first_clang_for(gfx)? {
-                ..=19 => format!("{flag}{}", gfx.processor()),
-                version => format!("{flag}{} and clang {version} or newer", gfx.processor()),
-            }),
+            (_, Device::Amd { gfx, .. }) => with_clang(Target::Amd(gfx.without_features())),
         }
     }
 

@@ -83,7 +83,7 @@ impl Gfx {
     }
 
     /// The processors that a generic target stands for.
-    pub(crate) fn members(&self) -> impl Iterator<Item = &'static str> {
+    pub fn members(&self) -> impl Iterator<Item = &'static str> {
         GENERIC_TARGETS.iter().filter(|(name, _)| *name == self.processor).flat_map(|(_, members)| *members).copied()
     }
 

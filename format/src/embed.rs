@@ -26,6 +26,8 @@ pub const TRAMPOLINE_PREFIX: &str = "__unibin_entry_";
 pub const THREAD_ENTRY_PREFIX: &str = "__unibin_thread_";
 /// Followed by a kernel's name, the text `FILE:LINE` that says where it is defined.
 pub const SOURCE_PREFIX: &str = "__unibin_source_";
+/// The global through which an AMD image prints.
+pub const OUTPUT_SYMBOL: &str = "__unibin_output";
 /// What a kernel's name follows in the symbol of its parameter list in a host image.
 pub const PARAMETERS_PREFIX: &str = "__unibin_params_";
 /// The symbol that holds a host image's interface version and CPU level.

@@ -19,9 +19,9 @@ pub const STARTERS: [&str; 2] = ["nvptx$device$init", "amdgcn.device.init"];
 /// The two layouts of the table in which a host program lists its regions and its `declare target` globals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
-    /// Clang 19.
+    /// Clang 19. Clang 20 puts versioned records in the same section.
     Plain,
-    /// From clang 20 on.
+    /// From clang 21 on.
     Versioned,
 }
 
@@ -72,10 +72,14 @@ impl Layout {
         const REQUIRES: u64 = 0x10;
         const SHARED_MEMORY: u64 = 0x8;
         const OPENMP: u16 = 1;
-        let words = table.as_chunks::<8>().0;
-        words.chunks_exact(if self == Self::Plain { 4 } else { 7 }).filter_map(move |record| {
+        let mut rest = table.as_chunks::<8>().0;
+        let records = std::iter::from_fn(move || {
+            let layout = if is_versioned(rest.first_chunk()?.map(u64::from_le_bytes)) { Self::Versioned } else { self };
+            Some((layout, rest.split_off(..if layout == Self::Plain { 4 } else { 7 })?))
+        });
+        records.filter_map(|(layout, record)| {
             let word = |index: usize| u64::from_le_bytes(record[index]);
-            let (address, name, size, flags, data) = match self {
+            let (address, name, size, flags, data) = match layout {
                 Self::Plain => (word(0), word(1), word(2), word(3), word(3) >> 32),
                 Self::Versioned => match (word(1) as u16, (word(1) >> 16) as u16) {
                     (1, OPENMP) => (word(2), word(3), word(4), word(1) >> 32, word(5)),
@@ -92,4 +96,19 @@ impl Layout {
             Some(Declaration { address, name, kind })
         })
     }
+}
+
+/// Whether these words start a record of clang 20: a zero, version 1 of OpenMP, and a name where 19 has a few flags.
+fn is_versioned([reserved, version_and_kind, _, name]: [u64; 4]) -> bool {
+    reserved == 0 && version_and_kind as u32 == 0x1_0001 && name & !0xff_0000_00ff != 0
+}
+
+#[test]
+fn records_of_clang_19_and_20_may_share_a_section() {
+    let (plain, requires) = ([0x500, 0x600, 8, 0], [0, 0x1_0001, 0, 8 << 32 | 0x10]);
+    let words = [&plain[..], &[0, 0x1_0001, 0x700, 0x800, 0, 0, 0], &requires].concat();
+    let table = Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes));
+    let kinds = Vec::from_iter(Layout::Plain.read(&table).map(|record| (record.address, record.kind)));
+    let shared = Declared::Requirements { shared_memory: true };
+    assert_eq!(kinds, [(0x500, Declared::Global(8)), (0x700, Declared::Region), (0, shared)]);
 }

@@ -10,7 +10,8 @@ use std::thread::JoinHandle;
 
 use rustix::fs::fstat;
 use rustix::termios::{OutputModes, tcgetattr, tcgetwinsize};
-use unibin_packager::{Error, interrupt};
+use unibin_common::Error;
+use unibin_common::interrupt;
 
 /// Set for the real link, so that a wrapper further down the chain leaves the work to this one.
 pub const NESTED: &str = "UNIBIN_INSIDE_LINK";

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use memchr::memmem;
 use object::{Object, ObjectSection};
-use unibin_packager::{Error, files};
+use unibin_common::Error;
+use unibin_common::files;
 
 use crate::{capture::Captured, line::Line};
 

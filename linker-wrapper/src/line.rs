@@ -5,13 +5,17 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::{Error, input, tools};
+use unibin_common::Error;
+use unibin_common::environment;
+use unibin_common::files::{self, Scratch};
+use unibin_containers::read::input;
 
-use crate::openmp::driver::{self, Offload};
-use crate::openmp::level;
+use crate::offload_flags::{self, Offload};
 use crate::{own_flags::OwnFlags, program, response};
+use unibin_toolchain::cpu::level;
+use unibin_toolchain::tools::{self, versions::Version};
 
 const IMAGE_EXTENSIONS: [&str; 6] = ["cubin", "ptx", "hsaco", "unibin", "fatbin", "hipfb"];
 
@@ -78,16 +82,16 @@ impl Line {
         }
 
         let mut offload = Offload::default();
-        let for_clang = (own_name == driver::STOCK_NAME).then(|| offload.take(&mut words)).flatten();
+        let for_clang = (own_name == offload_flags::STOCK_NAME).then(|| offload.take(&mut words)).flatten();
         if offload.is_asked {
-            words.retain(|word| !driver::is_stock_runtime(word));
+            words.retain(|word| !offload_flags::is_stock_runtime(word));
             given = words.clone();
         }
 
         // Every compiler driver gives its linker `-m EMULATION`; no build tool gives that to a driver.
         let called_as_linker =
             stands_in || words.iter().any(|word| word == "-m" || word.as_bytes().starts_with(b"-melf"));
-        let named = own.linker.clone().or_else(|| tools::variable("UNIBIN_LINKER"));
+        let named = own.linker.clone().or_else(|| environment::variable("UNIBIN_LINKER"));
         let (program, is_driver) = match first.or(for_clang).or(named) {
             Some(program) => (program.clone(), !program::is_linker(&program) && (in_front || !called_as_linker)),
             None if called_as_linker => {
@@ -101,8 +105,14 @@ impl Line {
 
     /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
     pub fn for_offloading(&self) -> Result<Option<Vec<OsString>>, Error> {
-        let level_of = |flags: &[&OsString]| level::of_flags(&self.program, &self.words[..self.lead()], flags);
-        if self.is_driver { driver::rewrite(&self.program, &self.words, level_of) } else { Ok(None) }
+        if !self.is_driver || !offload_flags::asks_for_offloading(&self.program, &self.words) {
+            return Ok(None);
+        }
+        let (launcher, mut compiler) = (&self.words[..self.lead()], Command::new(&self.program));
+        compiler.args(launcher).arg("--version");
+        let version = Version::told_by(&tools::output(compiler)?.unwrap_or_default());
+        let version = Version::for_regions(version, launcher.first().unwrap_or(&self.program).display())?;
+        offload_flags::rewrite(&self.words, version, |flags| level::of_flags(&self.program, launcher, flags)).map(Some)
     }
 
     pub fn uses_lld(&self) -> bool {

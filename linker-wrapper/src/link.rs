@@ -11,12 +11,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use memchr::memmem;
+use unibin_common::Error;
+use unibin_common::files::{self, Provisional, Scratch};
+use unibin_containers::read::container::{self, Container, Program};
+use unibin_containers::read::input::Input;
+use unibin_containers::read::inventory::Inventory;
+use unibin_containers::write::compress;
+use unibin_containers::write::elf_object;
+use unibin_containers::write::merge::{Contents, Namespaces, merge};
+use unibin_containers::write::pack;
+use unibin_containers::write::spool;
 use unibin_format::{Catalog, Digest};
-use unibin_packager::container::{self, Container, Program};
-use unibin_packager::files::{self, Provisional, Scratch};
-use unibin_packager::inventory::Inventory;
-use unibin_packager::merge::{Contents, Namespaces, merge};
-use unibin_packager::{Error, compress, elf_object, input::Input, pack, spool};
 
 use crate::capture::{self, Captured};
 use crate::line::{Additions, Line};
@@ -171,7 +176,7 @@ impl<'a> DeviceLink<'a> {
             linker_flags: &[&self.linker_flags, linker_flags].concat(),
         };
         let mut words = self.line.with(&additions);
-        words.retain(|word| self.objects.is_empty() || !openmp::driver::is_stock_runtime(word));
+        words.retain(|word| self.objects.is_empty() || !crate::offload_flags::is_stock_runtime(word));
         // An earlier link's draft may be mapped, and some linkers write an existing output in place.
         if self.written.is_written() {
             let _ = fs::remove_file(&self.draft);

@@ -4,8 +4,10 @@ mod capture;
 mod large;
 mod line;
 mod link;
+mod offload_flags;
 mod openmp;
 mod own_flags;
+mod precompiled;
 mod program;
 mod report;
 mod response;
@@ -37,7 +39,13 @@ struct Arguments {
     unibin_report: bool,
     /// Compress all device code anew. It may stand anywhere on the line [default: as each object has it]
     #[arg(long, value_name = "EFFORT")]
-    compress: Option<unibin_packager::compress::Effort>,
+    compress: Option<unibin_containers::write::compress::Effort>,
+    /// Leave debug information out of the images of target regions, as the linker's -s and -S do
+    #[arg(long)]
+    unibin_strip_debug: bool,
+    /// The same, but put it in this folder, by build ID
+    #[arg(long, value_name = "DIR", require_equals = true)]
+    unibin_split_debug: Option<PathBuf>,
     /// The program to run when none is named; also UNIBIN_LINKER [default: cc, or the linker that is stood in for]
     #[arg(long, value_name = "PROGRAM", require_equals = true)]
     unibin_linker: Option<OsString>,
@@ -59,7 +67,7 @@ fn run() -> Result<ExitCode> {
     let (own_name, words) = (Path::new(&own_name).file_name().unwrap_or_default(), Vec::from_iter(words));
     if !program::is_linker(own_name) && is_for_us(&words) {
         if let Some(folder) = Arguments::parse().install_sdk {
-            unibin_packager::interrupt::install()?;
+            unibin_common::interrupt::install()?;
             sdk::install(&folder)?;
         }
         return Ok(ExitCode::SUCCESS);

@@ -3,11 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use unibin_packager::Error;
-use unibin_packager::compress::Effort;
+use unibin_common::Error;
+use unibin_containers::write::compress::Effort;
+use unibin_toolchain::DebugInfo;
 
 const COMPRESS: &str = "--compress";
 const LINKER: &str = "--unibin-linker";
+const SPLIT_DEBUG: &str = "--unibin-split-debug";
+const STRIP_DEBUG: &str = "--unibin-strip-debug";
 const REPORT: &str = "--unibin-report";
 
 #[derive(Default)]
@@ -15,6 +18,7 @@ pub struct OwnFlags {
     pub linker: Option<OsString>,
     pub effort: Option<Effort>,
     pub wants_report: bool,
+    pub debug_info: DebugInfo,
     /// Those that are meant for a wrapper which the program calls, too.
     pub passed_on: Vec<OsString>,
 }
@@ -37,6 +41,10 @@ impl OwnFlags {
                 }
                 (REPORT, None) => {
                     self.wants_report = true;
+                    self.passed_on.push(flag.into());
+                }
+                (STRIP_DEBUG, folder @ None) | (SPLIT_DEBUG, folder @ Some(_)) => {
+                    self.debug_info = folder.map_or(DebugInfo::Drop, |folder| DebugInfo::Split(folder.into()));
                     self.passed_on.push(flag.into());
                 }
                 _ => words.push(word),

@@ -3,9 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use unibin_packager::{Error, ErrorKind, tools};
+use unibin_common::Error;
+use unibin_common::ErrorKind;
+use unibin_common::environment;
 
-use crate::openmp::driver::STOCK_NAME;
+use crate::offload_flags::STOCK_NAME;
 
 /// The names under which a compiler driver looks for a linker in a `-B` folder.
 pub const LINKER_NAMES: [&str; 6] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold", STOCK_NAME];
@@ -18,7 +20,7 @@ pub fn is_linker(program: &OsStr) -> bool {
 
 /// The linker that a compiler driver would have found under `name`, had we not stood in its place.
 pub fn real_linker(name: &OsStr) -> Result<OsString, Error> {
-    let folders = ["COMPILER_PATH", "PATH"].map(tools::path_list).concat();
+    let folders = ["COMPILER_PATH", "PATH"].map(environment::path_list).concat();
     // Debian's lld has only a numbered name, except in clang's own folder.
     let numbered = (14..40).rev().map(|version| format!("{}-{version}", name.display()).into());
     let is_another = |path: &PathBuf| {
@@ -35,7 +37,7 @@ pub fn real_linker(name: &OsStr) -> Result<OsString, Error> {
 }
 
 fn is_us(path: &Path) -> bool {
-    unibin_packager::files::same_file(path, Path::new("/proc/self/exe"))
+    unibin_common::files::same_file(path, Path::new("/proc/self/exe"))
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use unibin_common::table;
 use unibin_format::{Catalog, Target};
-use unibin_packager::table;
 
 /// A warning for each set of kernels that lack targets which others have.
 pub fn warnings(catalog: &Catalog) -> Vec<String> {

@@ -6,17 +6,19 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use unibin_packager::files::{Old, Provisional, Scratch};
-use unibin_packager::{Error, interrupt, tools};
+use unibin_common::Error;
+use unibin_common::environment;
+use unibin_common::files::{Old, Provisional, Scratch};
+use unibin_common::interrupt;
 
 use crate::capture::{self, Captured};
 use crate::line::Line;
 use crate::link::DeviceLink;
-use crate::openmp::driver::STOCK_NAME;
+use crate::offload_flags::STOCK_NAME;
 use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
-    let (has_images, is_nested) = (line.images().next().is_some(), tools::variable(capture::NESTED).is_some());
+    let (has_images, is_nested) = (line.images().next().is_some(), environment::variable(capture::NESTED).is_some());
     let offloading = if is_nested { None } else { line.for_offloading()? };
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();
@@ -25,6 +27,11 @@ pub fn take(line: &Line) -> Result<ExitCode> {
     interrupt::install()?;
     if let Some(words) = offloading {
         return through_clang(line, words);
+    }
+    if line.offload.is_verbose {
+        // CMake learns the system's folders and libraries from this line.
+        let mut link = Command::new(&line.program);
+        eprintln!(" {:?}", link.args(&line.given));
     }
     let input = line.reads_input().then(saved_input).transpose()?;
     let unchanged = || capture::run(&line.program, &line.given, input.as_ref());

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::{Error, ErrorKind, arguments::Packager};
+use unibin_common::Error;
+use unibin_common::ErrorKind;
+use unibin_common::files::{self, Scratch};
 
 use crate::program::LINKER_NAMES;
 
@@ -47,7 +48,7 @@ pub fn install(root: &Path) -> Result<()> {
     for (path, text) in TEMPLATES {
         write(path, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes())?;
     }
-    for command in [Packager::command(), crate::Arguments::command()] {
+    for command in [unibin_packager::commands::command_line(), crate::Arguments::command()] {
         documents(command)?.iter().try_for_each(|(path, bytes)| write(path, bytes))?;
     }
     Ok(())

@@ -8,9 +8,9 @@ use std::path::Path;
 use memchr::memmem;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol, elf};
+use unibin_common::files::{self, Provisional};
+use unibin_containers::read::container::{self, Program};
 use unibin_format::embed;
-use unibin_packager::container::{self, Program};
-use unibin_packager::files::{self, Provisional};
 
 use crate::{capture::Captured, line::Line, openmp};
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::compile::{self, Options};
-use crate::{Error, ErrorKind, input::Input};
+use unibin_common::Error;
+use unibin_common::ErrorKind;
+use unibin_containers::read::input::Input;
 
 /// Compiles kernels and links them into the crate that is being built.
 ///
@@ -62,7 +64,8 @@ impl Build {
         let options = Options {
             effort: Default::default(),
             sources: self.files.iter().map(|file| Input::parse(file)).collect::<Result<_, _>>()?,
-            targets: compile::parse_targets(&self.targets)?,
+            targets: self.targets.clone(),
+            debug_info: Default::default(),
             flags: self.flags.clone(),
             depfile: None,
         };

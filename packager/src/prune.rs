@@ -7,13 +7,18 @@ use object::{Object, ObjectSection};
 use unibin_format::matching::{self, Device};
 use unibin_format::{Catalog, Image, Target};
 
-use crate::compress::{self, Effort};
-use crate::container::{self, Container, Program};
-use crate::files::{self, Scratch};
-use crate::inventory::Inventory;
 use crate::machine::{self, Unlisted};
-use crate::merge::{self, Contents, Namespaces};
-use crate::{Error, elf, pack, shrink, spool, table};
+use unibin_common::Error;
+use unibin_common::files::{self, Scratch};
+use unibin_common::table;
+use unibin_containers::read::container::{self, Container, Program};
+use unibin_containers::read::elf;
+use unibin_containers::read::inventory::Inventory;
+use unibin_containers::write::compress::{self, Effort};
+use unibin_containers::write::merge::{self, Contents, Namespaces};
+use unibin_containers::write::pack;
+use unibin_containers::write::shrink;
+use unibin_containers::write::spool;
 
 /// What pruning has done.
 pub struct Outcome {
@@ -61,7 +66,7 @@ pub fn prune(file: &Path, lists: &[String], output: &Path, effort: Option<Effort
     let written = match program {
         Some(program) => shrink::replace_bundle(bytes, &program, &files::map(&bundle)?, &draft).map(|()| &draft),
         None if is_object || files::has_extension(output, "o") => {
-            crate::elf_object::write(&files::map(&bundle)?, &[], &draft).map(|()| &draft)
+            unibin_containers::write::elf_object::write(&files::map(&bundle)?, &[], &draft).map(|()| &draft)
         }
         None => Ok(&bundle),
     };

@@ -11,9 +11,10 @@ const SAXPY: &str = "cp $ROOT/examples/saxpy/*.c .; ln -s $SDK SDK";
 const APP: &str = "cp $ROOT/examples/saxpy/main.c .; linker-wrapper cc main.c all.o -o app";
 
 /// Each page that has commands, and what makes the files that they speak of.
-const PAGES: [(&str, &[&str]); 7] = [
+const PAGES: [(&str, &[&str]); 8] = [
     ("README.md", &[SAXPY, "cp $ROOT/examples/openmp/spread.c prog.c"]),
     ("docs/building.md", &[]),
+    ("docs/debugging.md", &["cp $ROOT/examples/openmp/jacobi.c ."]),
     (
         "docs/kernels.md",
         &[
@@ -116,7 +117,7 @@ fn the_reference_has_every_flag_variable_and_json_field() {
     let names = Case::new().sh(
         r#"{ for command in compile pack list extract verify check prune devices; do packager $command -h; done; linker-wrapper -h; } |
             grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -e '--.*' | grep -v -e --help -e --version
-        grep -rhoE '"(UNIBIN|OMP|ACC|ROCM|CUDA|LIBOMPTARGET|LIBRARY|COMPILER)_[A-Z_]+"' $ROOT/{loader,packager,linker-wrapper}/src | tr -d '"'"#,
+        grep -rhoE '"(UNIBIN|OMP|ACC|ROCM|CUDA|LIBOMPTARGET|LIBRARY|COMPILER)_[A-Z_]+"' $ROOT/{loader,common,containers,toolchain,packager,linker-wrapper}/src | tr -d '"'"#,
     );
     let fields = Case::new().sh(r#"linker-wrapper cc $P/by_name.c $ROOT/tests/golden/v1.0.unibin -o app 2>/dev/null
         { packager list app --json; packager check app -d sm_50,host --json || true; packager devices --json; } |

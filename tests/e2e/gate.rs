@@ -67,12 +67,15 @@ fn the_libraries_that_a_program_needs_are_judged_too() {
 #[test]
 fn check_and_the_loader_give_the_same_advice_and_it_can_be_followed() {
     let case = left_host("--offload-arch=sm_80,gfx906");
-    for (device, advice) in [("sm_60", "rebuild with --offload-arch=sm_60"), ("gfx1201", "cannot build it for gfx1201")]
-    {
+    for (device, advice) in [
+        ("sm_60", "rebuild with --offload-arch=sm_60"),
+        ("gfx1201", "rebuild with --offload-arch=gfx1201"),
+        ("gfx950", "clang 20"),
+    ] {
         refuses(&case, &format!("app --device {device}"), &[advice]);
         case.fails(&Machine::of(device), "./app", &[advice]);
     }
-    assert!(!case.sh("packager check app --device B200").contains("--offload-arch=sm_100"));
+    assert!(case.sh("packager check app --device B200").contains("clang 20"));
 }
 
 #[test]

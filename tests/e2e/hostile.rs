@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use unibin_packager::inventory::Inventory;
+use unibin_containers::read::inventory::Inventory;
 use unibin_tests::{Case, Machine, parsers, root};
 
 #[test]

@@ -6,9 +6,12 @@ mod broken_drivers;
 mod build_systems;
 mod check;
 mod compile;
+mod compilers;
 mod compress;
 mod cpu_levels;
+mod debugging;
 mod device_code;
+mod device_library;
 mod devices;
 mod docs;
 mod earlier_release;
@@ -24,6 +27,7 @@ mod large;
 mod libraries;
 mod lifetimes;
 mod linkers;
+mod many_files;
 mod openmp_build;
 mod openmp_gpu;
 mod openmp_run;
@@ -76,4 +80,10 @@ fn left_host(flags: &str) -> Case {
 /// A machine whose CUDA driver stays up during exit, for libraries that launch from their destructors.
 fn lasting(devices: &str) -> unibin_tests::Machine {
     unibin_tests::Machine::of(devices).with("SIM_CUDA_SHUTDOWN", "no")
+}
+
+/// Shell words for clang 22, whose programs find its own libomp.
+fn clang_22() -> String {
+    let folder = unibin_tests::tool("clang22");
+    format!("'{0}/bin/clang-22' -Wno-unused-command-line-argument '-Wl,-rpath,{0}/lib'", folder.display())
 }

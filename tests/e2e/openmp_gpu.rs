@@ -72,7 +72,7 @@ fn version_4_runs_on_debians_hip_and_ptx_on_cards_before_volta() {
 }
 
 #[test]
-fn printf_and_assert_work_on_nvidia_whatever_a_kernel_is_called() {
+fn printf_and_assert_work_whatever_a_kernel_is_called() {
     let (case, name) = (Case::new(), "n".repeat(600));
     case.write(
         "print.c",

@@ -2,9 +2,12 @@
 
 use std::io;
 
-use unibin_packager::container::Program;
-use unibin_packager::inventory::{self, Inventory};
-use unibin_packager::{check, machine, shrink, table};
+use unibin_common::table;
+use unibin_containers::read::container::Program;
+use unibin_containers::read::inventory::{self, Inventory};
+use unibin_containers::write::shrink;
+use unibin_packager::check;
+use unibin_packager::machine;
 
 use crate::{Case, tool};
 

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, RelocationFlags};
+use unibin_common::Error;
+use unibin_common::files::{self, Scratch};
+use unibin_containers::read::foreign::llvm;
 use unibin_format::openmp::{Declared, Layout};
 use unibin_format::x86;
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::{Error, compile::depfile, foreign::llvm};
+use unibin_toolchain::depfile;
 
 const PREFIXES: [&str; 2] = ["__tgt_", "omp_target_"];
 /// Only code that LLVM's own wrapper has linked calls this. Its images are for LLVM's own runtime.

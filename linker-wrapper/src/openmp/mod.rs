@@ -4,27 +4,33 @@
 //! which files the linker read and which regions the program has. From those the device code is linked for each target,
 //! and packed into one more object for the host link.
 
-pub mod driver;
 mod host;
-pub mod level;
-mod linking;
-mod main_thread;
+mod libraries;
 mod objects;
 mod select;
 mod twins;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use unibin_common::Error;
+use unibin_common::files::{self, Scratch};
+use unibin_containers::read::build_record::{self, BuildRecord};
+use unibin_containers::write::elf_object;
+use unibin_containers::write::pack;
 use unibin_format::openmp::REGION_PREFIX;
-use unibin_packager::build_record::{self, BuildRecord};
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::tools::{self, Tools};
-use unibin_packager::{Error, elf_object, pack};
+use unibin_toolchain::tools::{self, Tools};
+
+use unibin_containers::read::input::{Input, Labels};
+use unibin_format::Target;
+use unibin_toolchain::regions::{Plan, Unit};
+use unibin_toolchain::tools::versions::Version;
+use unibin_toolchain::{DebugInfo, Workbench};
 
 use crate::line::Line;
+use crate::offload_flags;
 pub use host::{is_needed_by, is_needed_by_failure};
 
 /// The C functions that such a program calls, as an object.
@@ -66,7 +72,8 @@ pub fn link_images(
     copies: &[(PathBuf, PathBuf)],
     scratch: &Scratch,
 ) -> Result<Images, Error> {
-    let mut tools = Tools::of(own_clang(line)?);
+    let mut tools = Tools::of(own_clang(line)?)?;
+    Version::for_regions(Some(tools.version), tools.clang.display())?;
     let inputs = host::inputs(dependencies, copies, scratch)?;
     let containers = objects::open(&inputs, copies)?;
     let objects = objects::read(&containers, &tools, scratch)?;
@@ -84,24 +91,68 @@ pub fn link_images(
     }
     tools.find_assemblers(plans.iter().map(|plan| &plan.target), line.offload.cuda_path.as_deref())?;
 
-    let link = linking::Link { line, tools: &tools, scratch, wanted: &wanted, inputs: &inputs };
-    let linked: Vec<_> = plans.par_iter().with_max_len(1).map(|plan| link.run(plan)).collect();
-    let mut images = Vec::new();
-    for result in linked {
-        let linked = result?;
-        images.extend(linked.images);
-        warnings.extend(linked.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect::<Vec<_>>());
-    }
+    let bench = Workbench::new(&tools, scratch)?;
+    let images = link_each(&plans, line, &wanted, &inputs, &bench)?;
+    warnings.extend(bench.finish());
     let object = scratch.join("regions.o");
     pack::pack(&images, &object, None)?;
     Ok(Images::Linked(vec![object, markings(draft, &wanted, scratch)?], warnings))
+}
+
+/// Links for all targets at once.
+fn link_each(
+    choices: &[select::Choice<'_>],
+    line: &Line,
+    wanted: &BTreeSet<String>,
+    inputs: &[PathBuf],
+    bench: &Workbench<'_>,
+) -> Result<Vec<Input>, Error> {
+    /// The number of files, counted once for each target, from which a link takes seconds.
+    const LONG: usize = 40;
+    if choices.iter().map(|choice| choice.units.len()).sum::<usize>() >= LONG {
+        bench.show_progress();
+    }
+    let is_stripped = line.own.debug_info == DebugInfo::Keep && line.has(&["-s", "--strip-all", "-S", "--strip-debug"]);
+    let has_cpu = choices.iter().any(|choice| matches!(choice.target, Target::Host(_)));
+    let cpu_linker_flags = if has_cpu { libraries::cpu_linker_flags(line, inputs)? } else { Vec::new() };
+    let link = |select::Choice { target, units, adds_ptx, is_in_place }: &select::Choice<'_>| {
+        // An assumption holds only if every file has made it.
+        let flags = units.first().into_iter().flat_map(|(object, _)| &object.library_flags);
+        let shared = flags.filter(|flag| units.iter().all(|(object, _)| object.library_flags.contains(flag)));
+        let settings: BTreeMap<_, _> = shared.filter_map(|flag| offload_flags::library_setting(flag)).collect();
+        let plan = Plan {
+            target: target.clone(),
+            units: units
+                .iter()
+                .map(|(object, unit)| Unit { origin: &object.origin, path: &unit.path, is_bitcode: unit.is_bitcode })
+                .collect(),
+            wanted,
+            settings: &Vec::from_iter(settings),
+            debug_info: if is_stripped { &DebugInfo::Drop } else { &line.own.debug_info },
+            help_for_undefined: &|symbol| libraries::help_for_undefined(symbol, inputs),
+            adds_ptx: *adds_ptx,
+            ptxas_flags: &line.offload.ptxas_flags,
+            toolkit: line.offload.cuda_path.as_deref(),
+            is_in_place: *is_in_place,
+            cpu_linker_flags: &cpu_linker_flags,
+        };
+        let (name, labels) =
+            (format!("the target regions for {target}"), Labels { module: Some("openmp".into()), ..Labels::default() });
+        Ok(Vec::from_iter(plan.link(bench)?.into_iter().map(|path| Input {
+            path,
+            name: name.clone(),
+            labels: labels.clone(),
+        })))
+    };
+    let linked: Vec<Result<_, Error>> = choices.par_iter().with_max_len(1).map(link).collect();
+    Ok(linked.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
 /// An object that keeps the level of the host's code on record, and each private region's identity to this file.
 fn markings(draft: &Path, wanted: &BTreeSet<String>, scratch: &Scratch) -> Result<PathBuf, Error> {
     let (path, level) =
         (scratch.join("markings.o"), build_record::host_level(&object::File::parse(&files::map(draft)?[..])?));
-    let record = level.map(|host_level| BuildRecord { host_level, is_in_place: false });
+    let record = level.map(|host_level| BuildRecord { host_level, is_in_place: false, library_flags: Vec::new() });
     let private = wanted.iter().filter(|name| name.starts_with(REGION_PREFIX) && twins::may_be_private(name));
     elf_object::write_markings(record, private.map(|region| format!(".{region}.region_id")), &path).map(|()| path)
 }

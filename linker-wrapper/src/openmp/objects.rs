@@ -6,17 +6,19 @@ use std::process::Command;
 use memchr::memmem;
 use object::{Object as _, ObjectKind, ObjectSection, ObjectSymbol};
 use rayon::prelude::*;
+use unibin_common::Error;
+use unibin_common::files::{self, Scratch};
+use unibin_containers::read::build_record::BuildRecord;
+use unibin_containers::read::container::Container;
+use unibin_containers::read::foreign::llvm::{self, BITCODE, Record};
 use unibin_format::openmp::Layout;
 use unibin_format::{CpuLevel, Target, x86};
-use unibin_packager::Error;
-use unibin_packager::build_record::BuildRecord;
-use unibin_packager::container::Container;
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::foreign::llvm::{self, BITCODE, Record};
-use unibin_packager::tools::{self, Tools};
+use unibin_toolchain::tools::{self, Tools};
 
-use super::driver::{AMD, NVIDIA, family};
-use super::level;
+use unibin_toolchain::cpu::level;
+use unibin_toolchain::tools::versions::{AMD, NVIDIA};
+
+use crate::offload_flags::family;
 
 /// What one source file has for the devices.
 #[derive(Default)]
@@ -31,6 +33,8 @@ pub struct Object {
     pub regions: Vec<String>,
     /// Whether its code for the CPU is meant to work in the host's memory.
     pub is_in_place: bool,
+    /// The flags for LLVM's device library that all its sources have.
+    pub library_flags: Vec<String>,
     pub units: Vec<Unit>,
     /// Its file's place among the link's inputs, and its own place among that file's parts.
     pub place: (usize, usize),
@@ -110,9 +114,6 @@ fn examine(bytes: &[u8], folder: &Path, tools: &Tools) -> Result<Option<Object>,
                 *level =
                     (*level).max(if is_bitcode { level::of_bitcode(&path, tools) } else { level::of_object(&path) }?);
             }
-            if is_bitcode {
-                super::main_thread::make_room(&path, &target, tools)?;
-            }
             units.push(Unit { target, is_bitcode, path });
         }
     }
@@ -123,7 +124,9 @@ fn examine(bytes: &[u8], folder: &Path, tools: &Tools) -> Result<Option<Object>,
     let identities = file.symbols().filter_map(|symbol| symbol.name().ok()?.strip_suffix(".region_id"));
     let regions = identities.map(|name| name.trim_start_matches('.').to_owned()).collect();
     let is_in_place = !built.is_empty() && built.iter().all(|record| record.is_in_place);
-    Ok(Some(Object { declares, regions, is_in_place, units, ..Object::default() }))
+    let mut library_flags = built.first().map(|record| record.library_flags.clone()).unwrap_or_default();
+    library_flags.retain(|flag| built.iter().all(|record| record.library_flags.contains(flag)));
+    Ok(Some(Object { declares, regions, is_in_place, library_flags, units, ..Object::default() }))
 }
 
 fn target_of(record: &Record<'_>) -> Result<Target, Error> {

@@ -4,22 +4,23 @@
 //! cannot tell the second: a function may have no host version, or only device code may call it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
 
 use object::{Object as _, ObjectSymbol};
 use rayon::prelude::*;
+use unibin_common::Error;
+use unibin_common::ErrorKind;
+use unibin_common::files;
+use unibin_common::table;
 use unibin_format::openmp::REGION_PREFIX;
 use unibin_format::{Sm, Target};
-use unibin_packager::tools::{self, Tools};
-use unibin_packager::{Error, ErrorKind, files, table};
+use unibin_toolchain::tools::{self, Tools};
 
 use super::objects::{Object, Unit};
 
-/// The link of one image.
-pub struct Plan<'a> {
+/// What goes into one image.
+pub struct Choice<'a> {
     pub target: Target,
-    /// Each with its origin.
-    pub units: Vec<(&'a str, &'a Unit)>,
+    pub units: Vec<(&'a Object, &'a Unit)>,
     /// Whether its PTX is packed too.
     pub adds_ptx: bool,
     /// For the CPU, whether it works in the host's memory.
@@ -55,7 +56,7 @@ pub fn plan<'a>(
     objects: &'a [Object],
     wanted: &BTreeSet<String>,
     tools: &Tools,
-) -> Result<(Vec<Plan<'a>>, Vec<String>), Error> {
+) -> Result<(Vec<Choice<'a>>, Vec<String>), Error> {
     let offered: BTreeSet<_> = objects.iter().flat_map(|object| &object.units).map(|unit| &unit.target).collect();
     let take = |&target: &&'a Target| Ok((target, taken(objects, target, wanted, tools)?));
     let choices =
@@ -63,7 +64,7 @@ pub fn plan<'a>(
     let all: BTreeSet<usize> = choices.iter().flat_map(|(_, taken)| taken).copied().collect();
     let all: Vec<_> = all.into_iter().map(|index| &objects[index]).collect();
 
-    let (mut plans, mut warnings) = (Vec::<Plan<'_>>::new(), Vec::new());
+    let (mut plans, mut warnings) = (Vec::<Choice<'_>>::new(), Vec::new());
     let for_cpu = all.iter().filter(|object| object.units.iter().any(|unit| matches!(unit.target, Target::Host(_))));
     let (in_place, apart): (Vec<&&Object>, Vec<_>) = for_cpu.partition(|object| object.is_in_place);
     if let ([shipped, ..], [tested, ..]) = (&in_place[..], &apart[..]) {
@@ -85,14 +86,17 @@ pub fn plan<'a>(
             continue;
         }
         let each = taken.iter().map(|&index| &objects[index]);
-        let units = each.flat_map(|object| units_for(object, target).into_iter().map(|unit| (&*object.origin, unit)));
+        let units = each.flat_map(|object| units_for(object, target).into_iter().map(move |unit| (object, unit)));
         let units: Vec<_> = units.collect();
-        // The oldest PTX runs on the most cards.
-        let adds_ptx = matches!(target, Target::Cubin(_))
-            && units.iter().all(|(_, unit)| unit.is_bitcode)
-            && !plans.iter().any(|plan| plan.adds_ptx);
-        plans.push(Plan { target: target.clone(), units, adds_ptx, is_in_place: apart.is_empty() });
+        plans.push(Choice { target: target.clone(), units, adds_ptx: false, is_in_place: apart.is_empty() });
     }
+    // The oldest PTX runs on the most cards, and the newest runs best on later ones.
+    let has_ptx = |plan: &&mut Choice<'_>| {
+        matches!(plan.target, Target::Cubin(_)) && plan.units.iter().all(|(_, unit)| unit.is_bitcode)
+    };
+    let mut with_ptx = plans.iter_mut().filter(has_ptx);
+    let (oldest, newest) = (with_ptx.next(), with_ptx.next_back());
+    oldest.into_iter().chain(newest).for_each(|plan| plan.adds_ptx = true);
     if plans.is_empty() && !all.is_empty() {
         let has =
             |object: &Object| table::commas(object.units.iter().map(|unit| &unit.target).collect::<BTreeSet<_>>());
@@ -169,7 +173,7 @@ fn symbols(units: &[Vec<&Unit>], tools: &Tools) -> Result<Vec<Symbols>, Error> {
         }
     }
     if !bitcode.is_empty() {
-        let mut nm = Command::new(tools.llvm("llvm-nm")?);
+        let mut nm = tools.llvm("llvm-nm")?;
         nm.args(["--extern-only", "--print-file-name", "--format=posix", "--quiet"]).args(bitcode.keys());
         let listing =
             tools::output(nm)?.map_err(|text| tools::failure("llvm-nm cannot read the device code", &text))?;

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use memchr::memmem;
+use unibin_common::Error;
+use unibin_common::ErrorKind;
+use unibin_common::files::{self, Scratch};
+use unibin_containers::read::container::Container;
+use unibin_containers::read::foreign::llvm::BITCODE;
 use unibin_format::openmp::REGION_PREFIX;
-use unibin_packager::container::Container;
-use unibin_packager::files::{self, Scratch};
-use unibin_packager::foreign::llvm::BITCODE;
-use unibin_packager::tools::{self, Tools};
-use unibin_packager::{Error, ErrorKind};
+use unibin_toolchain::tools::{self, Tools};
 
 use super::objects::{Object, Unit};
 

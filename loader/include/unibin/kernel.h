@@ -42,6 +42,13 @@ struct unibin_environment {
 /* unibin_atomic_add, _min, _max, _exchange and _cas; unibin_reduce_sum, _min and _max. */
 #include "detail/atomic.h"
 
+/* Share out all points with 0 <= i < n, 0 <= j < m and so on, as nested loops whose last index runs fastest. */
+#define UNIBIN_FOR_2D(i, n, j, m) UNIBIN__FOR_ROWS(i, n, j, m) UNIBIN__FOR_COLUMNS(i, j)
+#define UNIBIN_FOR_3D(i, n, j, m, k, l)                          \
+    UNIBIN__ONCE(j##__rows, m)                                   \
+    UNIBIN__FOR_ROWS(k##__row, unibin__area(n, j##__rows), k, l) \
+    UNIBIN__ONCE(i, k##__row / j##__rows) UNIBIN__ONCE(j, k##__row - i * j##__rows) UNIBIN__FOR_COLUMNS(k##__row, k)
+
 /* Starts a kernel's definition. Up to 32 parameters follow its name, each as (type, name), and none an array. */
 #define UNIBIN_KERNEL(name, ...) UNIBIN__KERNEL(, name, __VA_ARGS__)
 

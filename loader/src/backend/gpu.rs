@@ -2,16 +2,17 @@
 //!
 //! Every result is taken as a plain integer, since a newer driver may return a code that no enum of ours has.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use unibin_format::{DriverVersion, Image, Platform, Target};
+use unibin_format::{DriverVersion, Image, Platform, Target, embed};
 
 use super::discovery::Missing;
 use super::library::{Handle, Named, call, functions};
+use super::output::{self, Ring};
 use super::{
     Address, Backend, Callback, Current, Details, Direction, Function, Handles, Launch, Limit, LoadedImage, Marker,
     MemoryKind, Stream, Transfer,
@@ -235,7 +236,13 @@ impl<V: Vendor> Backend for Gpu<V> {
         let mut handle = null_mut();
         // SAFETY: the image is whole, as its hash has shown, and the module keeps it.
         unsafe { self.vendor.load(&mut handle, &bytes) }?;
-        Ok(Arc::new(Module { gpu: self, handle: handle as usize, _bytes: bytes }))
+        let symbol = embed::OUTPUT_SYMBOL.as_bytes();
+        let prints = matches!(image.target, Target::Amd(_)) && bytes.windows(symbol.len()).any(|part| part == symbol);
+        let mut module = Module { gpu: self, handle: handle as usize, ring: None, _bytes: bytes };
+        if prints {
+            module.connect_output()?;
+        }
+        Ok(Arc::new(module))
     }
 
     fn allocate(&self, kind: MemoryKind, size: usize) -> Result<Address> {
@@ -336,16 +343,17 @@ impl<V: Vendor> Backend for Gpu<V> {
     fn is_idle(&self, stream: Stream) -> Result<bool> {
         // SAFETY: the handle is alive.
         self.is_yes(self.calls.query_stream.name, unsafe { (self.calls.query_stream.call)(stream) }, NOT_READY)
+            .inspect(|_| output::print_all())
     }
 
     fn wait(&self, stream: Stream) -> Result {
         // SAFETY: the handle is alive.
-        unsafe { call!(self.vendor, self.calls.wait_for_stream, stream) }
+        unsafe { call!(self.vendor, self.calls.wait_for_stream, stream) }.inspect(|()| output::print_all())
     }
 
     fn sleep_until(&self, marker: Marker) -> Result {
         // SAFETY: the handle is alive.
-        unsafe { call!(self.vendor, self.calls.wait_for_event, marker) }
+        unsafe { call!(self.vendor, self.calls.wait_for_event, marker) }.inspect(|()| output::print_all())
     }
 
     fn elapsed(&self, [start, end]: [Marker; 2]) -> Result<Duration> {
@@ -359,8 +367,28 @@ impl<V: Vendor> Backend for Gpu<V> {
 struct Module<V: Vendor> {
     gpu: &'static Gpu<V>,
     handle: usize,
+    /// Where its kernels print to, if they do.
+    ring: Option<Address>,
     /// HIP reads a code object after the call that loads it, and CUDA may when it loads lazily.
     _bytes: Vec<u8>,
+}
+
+impl<V: Vendor> Module<V> {
+    fn connect_output(&mut self) -> Result {
+        /// `hipHostMallocCoherent`: each side sees the other's writes while a kernel runs.
+        const COHERENT: c_uint = 1 << 30;
+        let symbol = CString::new(embed::OUTPUT_SYMBOL).unwrap_or_default();
+        let Some((to, _)) = self.global(&symbol)?.filter(|found| found.1 >= size_of::<Address>()) else {
+            return Ok(());
+        };
+        let (Gpu { vendor, calls, .. }, mut ring) = (self.gpu, 0);
+        // SAFETY: the driver writes one address, whose memory stays until this is dropped. The global starts with a pointer.
+        unsafe {
+            call!(vendor, calls.allocate_pinned, &mut ring, size_of::<Ring>(), EVERYWHERE | COHERENT)?;
+            output::open(*self.ring.insert(ring));
+            Current::new(self.gpu)?.copy_now(Direction::ToDevice, to, &raw const ring as Address, size_of::<Address>())
+        }
+    }
 }
 
 impl<V: Vendor> LoadedImage for Module<V> {
@@ -391,6 +419,10 @@ impl<V: Vendor> Drop for Module<V> {
         // the program's own, and unloading does not wait.
         let unloaded = Current::new(self.gpu).and_then(|_current| unsafe {
             call!(vendor, calls.wait_for_device)?;
+            if let Some(ring) = self.ring {
+                output::close(ring);
+                call!(vendor, calls.free_pinned, ring)?;
+            }
             call!(vendor, calls.unload, self.handle as Handle)
         });
         if let Err(error) = unloaded {

@@ -22,9 +22,9 @@ impl Library {
         super::open_library(path).map(|library| Self(std::mem::ManuallyDrop::new(library)))
     }
 
-    pub fn is_loaded(name: &str) -> bool {
+    pub fn is_loaded(name: impl AsRef<std::ffi::OsStr>) -> bool {
         // SAFETY: with this flag nothing is loaded, so no code runs.
-        unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+        unsafe { libloading::os::unix::Library::open(Some(name.as_ref()), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
     }
 
     pub fn function(&self, name: &'static str) -> Result<Named<Handle>> {

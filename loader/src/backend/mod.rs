@@ -6,6 +6,7 @@ mod gpu;
 mod hip;
 mod host;
 mod library;
+mod output;
 
 use std::ffi::CStr;
 use std::sync::Arc;

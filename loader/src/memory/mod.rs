@@ -29,7 +29,7 @@ fn lacks_memory<T>(result: &Result<T>) -> bool {
 }
 
 impl Device {
-    /// Whether `address` lies in pinned or managed memory that [`allocate`](Self::allocate) has had from its driver.
+    /// Whether `address` lies in memory that the program has had from this kind of device, and that the host can touch.
     pub fn has_made_visible(&self, address: Address) -> bool {
         lock(&HOST_VISIBLE).range(..=address).next_back().is_some_and(|(start, memory)| {
             address - start < memory.size as Address && memory.device.kind() == self.kind()
@@ -65,7 +65,13 @@ impl Device {
     pub fn allocate(&'static self, kind: MemoryKind, size: usize) -> Result<Address> {
         let allocated = self.with_all_memory(|| self.current()?.allocate(kind, size));
         let address = allocated.map_err(|error| error.within(format_args!("cannot allocate {size} bytes")))?;
-        if kind != MemoryKind::Device {
+        Ok(address)
+    }
+
+    /// The same for a program, which may hand the address back to us.
+    pub fn allocate_for_program(&'static self, kind: MemoryKind, size: usize) -> Result<Address> {
+        let address = self.allocate(kind, size)?;
+        if kind != MemoryKind::Device || !self.is_gpu() {
             lock(&HOST_VISIBLE).insert(address, HostVisible { size, kind, device: self });
         }
         Ok(address)

@@ -9,10 +9,10 @@ use unibin_format::advice::{self, Builder};
 use unibin_format::matching::{self, Device, Fit, Ranking, Refusal};
 use unibin_format::{Catalog, Convention, Entry, Image, Target, kernels_of};
 
-use crate::foreign::Format;
-use crate::inventory::Inventory;
 pub use obstacles::{lost_code, obstacles};
 pub use ptx::PtxTrial;
+use unibin_containers::read::foreign::Format;
+use unibin_containers::read::inventory::Inventory;
 
 /// How a kernel runs, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

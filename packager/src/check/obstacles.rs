@@ -4,9 +4,9 @@ use memchr::memmem;
 use object::{Architecture, Object};
 use unibin_format::{Bundle, DriverVersion, embed::Note, layout::MAGIC, matching::Device};
 
-use crate::build_record;
-use crate::container::{Container, Program};
 use crate::machine::{Cpu, Named};
+use unibin_containers::read::build_record;
+use unibin_containers::read::container::{Container, Program};
 
 /// Compute capabilities, with the first release of CUDA whose driver knows each.
 const FIRST_DRIVERS: [(u32, u32, u32); 9] = [

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use unibin_format::matching::{self, Device};
 use unibin_format::{Catalog, Convention, Image, Target};
 
-use crate::Error;
-use crate::image::ptx::check_characters;
-use crate::inventory::Inventory;
-use crate::tools::Assemblers;
+use unibin_common::Error;
+use unibin_containers::read::image::ptx::check_characters;
+use unibin_containers::read::inventory::Inventory;
+use unibin_toolchain::tools::Assemblers;
 
 /// What is wrong with the PTX that some devices would be given.
 #[derive(Default)]

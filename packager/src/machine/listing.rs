@@ -7,7 +7,7 @@ use unibin_format::matching::Device;
 use unibin_format::{DriverVersion, Platform};
 
 use super::{Named, version};
-use crate::Error;
+use unibin_common::Error;
 
 const LARGEST_FILE: usize = 1 << 20;
 

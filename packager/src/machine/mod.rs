@@ -10,9 +10,10 @@ use std::path::Path;
 use unibin_format::matching::Device;
 use unibin_format::{CpuLevel, DriverVersion, Printable, Sm, Target};
 
-use crate::{Error, files};
 pub use listing::{from_json, this};
 pub use names::Unlisted;
+use unibin_common::Error;
+use unibin_common::files;
 
 /// No version of ROCm has reached this, and no version of CUDA that knows a current GPU is below it.
 const FIRST_CUDA: u32 = 9;

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use unibin_format::{CpuLevel, Target, architecture_in, known};
 
 use super::products;
-use crate::{Error, table};
+use unibin_common::Error;
+use unibin_common::table;
 
 /// No device's name is nearly so long.
 const LONGEST_NAME: usize = 256;

@@ -23,20 +23,4 @@ UNIBIN__INLINE void unibin_barrier(void) {
 #define UNIBIN__LIBRARY_DOUBLE(name) __ocml_##name##_f64
 #define UNIBIN__LIBRARY_FLOAT(name) __ocml_##name##_f32
 
-/* OCML's switches. ROCm has a bitcode file for each, but none for a processor that is newer than it. OCML asks of the
- * ISA version only whether it is GFX9 or later. */
-#ifdef UNIBIN__LINK_MATH_LIBRARY
-#define UNIBIN__SWITCH(type, name) \
-    UNIBIN__C const __attribute__((address_space(4), visibility("hidden"))) type __oclc_##name
-UNIBIN__SWITCH(bool, finite_only_opt) = false;
-UNIBIN__SWITCH(bool, unsafe_math_opt) = false;
-UNIBIN__SWITCH(bool, daz_opt) = false;
-UNIBIN__SWITCH(bool, correctly_rounded_sqrt32) = true;
-#if defined(__GFX6__) || defined(__GFX7__) || defined(__GFX8__)
-UNIBIN__SWITCH(int, ISA_version) = 7000;
-#else
-UNIBIN__SWITCH(int, ISA_version) = 9000;
-#endif
-#endif
-
 #endif

@@ -7,7 +7,12 @@
 #else
 #include "amd.h"
 #endif
+/* `packager compile` links a C library for GPUs. Any other compiler's code gets the common functions from a header. */
+#ifdef UNIBIN__HAS_LIBRARY
+#include <math.h>
+#else
 #include "gpu_math.h"
+#endif
 
 #define UNIBIN__ON_GPU true
 #define UNIBIN__FINITE
@@ -35,6 +40,13 @@ UNIBIN__END_C
                    unibin_num_teams() * unibin_num_threads())
 #define UNIBIN_FOR_TEAMS(i, n) UNIBIN__STRIDE(i, n, unibin_team_id(), unibin_num_teams())
 #define UNIBIN_FOR_THREADS(i, n) UNIBIN__STRIDE(i, n, unibin_thread_id(), unibin_num_threads())
+
+#define UNIBIN__FOR_ROWS(row, rows, j, m)                                                                     \
+    for (int64_t j##__length = (m), j##__flat = unibin_team_id() * unibin_num_threads() + unibin_thread_id(), \
+                 j##__all = unibin__area(rows, j##__length);                                                  \
+         j##__flat < j##__all; j##__flat += unibin_num_teams() * unibin_num_threads())                        \
+    UNIBIN__ONCE(row, j##__flat / j##__length)
+#define UNIBIN__FOR_COLUMNS(row, j) UNIBIN__ONCE(j, j##__flat - row * j##__length)
 
 #define UNIBIN__SLOTS 256
 

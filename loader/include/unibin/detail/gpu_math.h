@@ -40,7 +40,7 @@ template <> struct unibin__only_float<float> {
     UNIBIN__FORWARD(float, name##f, count, __builtin_##name##f) \
     UNIBIN__OVERLOAD(name, count)
 
-/* A function of the vendor's library, which `packager compile` links when a kernel calls one. */
+/* A function of the vendor's library, which must then be linked in. */
 #define UNIBIN__FROM_LIBRARY(name, count)                                        \
     UNIBIN__C double UNIBIN__LIBRARY_DOUBLE(name) UNIBIN__TAKES_##count(double); \
     UNIBIN__C float UNIBIN__LIBRARY_FLOAT(name) UNIBIN__TAKES_##count(float);    \

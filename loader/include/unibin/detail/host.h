@@ -146,6 +146,19 @@ UNIBIN__INLINE int64_t unibin__share(int64_t n, int64_t part, int64_t parts) {
     UNIBIN__VECTORISE UNIBIN__OWN_SHARE(i, n, unibin_team_id() * unibin_num_threads() + unibin_thread_id(), \
                                         unibin_num_teams() * unibin_num_threads())
 
+/* A thread's share of all the points is cut where each row ends, so that the innermost loop is a plain one. */
+#define UNIBIN__FOR_ROWS(row, rows, j, m)                                                                      \
+    for (int64_t j##__length = (m), j##__all = unibin__area(rows, j##__length),                                \
+                 j##__own = unibin_team_id() * unibin_num_threads() + unibin_thread_id(),                      \
+                 j##__flat = unibin__share(j##__all, j##__own, unibin_num_teams() * unibin_num_threads()),     \
+                 j##__stop = unibin__share(j##__all, j##__own + 1, unibin_num_teams() * unibin_num_threads()), \
+                 row = j##__all ? j##__flat / j##__length : 0;                                                 \
+         j##__flat < j##__stop; j##__flat = ++row * j##__length)
+#define UNIBIN__FOR_COLUMNS(row, j)                                                                              \
+    UNIBIN__VECTORISE for (int64_t j = j##__flat - row * j##__length, j##__left = j##__stop - row * j##__length, \
+                           j##__end = j##__left < j##__length ? j##__left : j##__length;                         \
+                           j < j##__end; j++)
+
 /* Leaves the team's combined `value` in thread 0. No two of its threads run at once, so one slot serves them all. */
 #define UNIBIN__COMBINE_TEAM(type, COMBINE, value)                  \
     do {                                                            \

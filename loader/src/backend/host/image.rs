@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use libloading::os::unix::Library;
 use unibin_format::embed::{THREAD_ENTRY_PREFIX, TRAMPOLINE_PREFIX};
-use unibin_format::{Convention, openmp::SPREADER_PREFIX};
+use unibin_format::{Convention, Image, openmp::SPREADER_PREFIX};
 
+use super::kept_file::KeptFile;
 use crate::backend::{Address, Function, LoadedImage, open_library};
 use crate::error::{Result, error};
 use crate::sync::lock;
@@ -24,14 +25,20 @@ pub struct SharedObject {
     file: Mutex<Option<Arc<File>>>,
     library: OnceLock<Library>,
     convention: Convention,
+    /// It is dropped after the library.
+    _kept: Option<KeptFile>,
 }
 
 impl SharedObject {
-    pub fn new(bytes: &[u8], convention: Convention) -> Result<Self> {
-        let failed = |cause| error!(Driver, "a host image needs memfd_create and /proc: {cause}");
-        let file = memory_file(bytes).map_err(failed)?;
-        let path = unique_path(&file).map_err(failed)?;
-        Ok(Self { path, file: Mutex::new(Some(file.into())), library: OnceLock::new(), convention })
+    pub fn new(bytes: &[u8], image: &Image) -> Result<Self> {
+        let kept = KeptFile::of(bytes, &image.sha256);
+        let (file, path) = match &kept {
+            Some(KeptFile(path)) => File::open(path).map(|file| (file, path.clone())),
+            None => memory_file(bytes).and_then(|file| unique_path(&file).map(|path| (file, path))),
+        }
+        .map_err(|cause| error!(Driver, "a host image needs memfd_create and /proc: {cause}"))?;
+        let (file, library) = (Mutex::new(Some(file.into())), OnceLock::new());
+        Ok(Self { path, file, library, convention: image.convention, _kept: kept })
     }
 
     fn symbol(&self, prefix: &str, name: &CStr) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! The CPU: the host itself, and the CPU devices that stand in for GPUs.
 
 mod image;
+mod kept_file;
 mod region;
 mod scheduler;
 mod streams;
@@ -93,7 +94,7 @@ impl Backend for Cpu {
     }
 
     fn load(&'static self, image: &Image, bytes: Vec<u8>) -> Result<Arc<dyn LoadedImage>> {
-        Ok(Arc::new(image::SharedObject::new(&bytes, image.convention)?))
+        Ok(Arc::new(image::SharedObject::new(&bytes, image)?))
     }
 
     fn create_stream(&self) -> Result<Stream> {

@@ -35,7 +35,7 @@ fn copying([to, from]: [(c_int, *const c_void); 2], part: &Rectangle<'_>) -> Res
 
 fn allocate(device: c_int, kind: MemoryKind, size: usize) -> Result<Address> {
     let device = on(device)?;
-    if size == 0 { Ok(0) } else { device.allocate(kind, size).map_err(|error| error.within(device)) }
+    if size == 0 { Ok(0) } else { device.allocate_for_program(kind, size).map_err(|error| error.within(device)) }
 }
 
 /// `None` is `UNIBIN_TYPE_NOT_HOST`.

@@ -245,6 +245,13 @@ impl<'a> Maps<'a> {
         Data { bases: &self.bases, pointers: &self.pointers, ..Data::of(&self.items, Count::PerItem) }
     }
 
+    /// Whether an item is a pointer that a CPU device can follow whether or not it is mapped, and a GPU could not.
+    pub fn needs_a_map(&self, component: &Component) -> bool {
+        let has_own_memory =
+            !self.device.is_gpu() && !self.device.works_in_place() && !NEEDS_SHARED_MEMORY.load(Relaxed);
+        has_own_memory && !component.has(bits::LITERAL | bits::PRIVATE)
+    }
+
     /// The device's address for an item's base, given that for its start.
     #[inline]
     pub fn base(&self, index: usize, start: Address) -> Address {

@@ -7,6 +7,7 @@ mod image;
 mod library;
 mod maps;
 mod region;
+mod sanitizer;
 mod teams;
 
 use std::collections::BTreeSet;

@@ -175,6 +175,13 @@ impl exec::Arguments for Words<'_> {
                 }
             }
             bases[index] = self.maps.base(index, start);
+            if component.size == 0
+                && start == component.start as Address
+                && start != 0
+                && self.maps.needs_a_map(component)
+            {
+                bases[index] = super::sanitizer::for_unmapped(bases[index], self.maps.device);
+            }
             if component.has(bits::PARAMETER) {
                 self.words.push(bases[index]);
             } else if let Some(closure) = capturing_lambda(component)

@@ -92,8 +92,15 @@ fn read(bytes: &[u8]) -> Result<Image, Box<dyn std::error::Error>> {
     let symbols =
         defined.filter_map(|symbol| Some((symbol.name().ok()?.into(), (symbol.address(), symbol.size() as usize))));
 
-    let note = file.section_by_name(".note").ok_or("it has no metadata")?.data()?;
-    let Metadata { mut kernels, target } = rmp_serde::from_slice(note.get(BEFORE_METADATA..).unwrap_or_default())?;
+    let mut notes = file.section_by_name(".note").ok_or("it has no metadata")?.data()?;
+    let (mut kernels, mut target) = (Vec::new(), String::new());
+    // Each object that went into the link has left one.
+    while let Some((header, rest)) = notes.split_first_chunk::<BEFORE_METADATA>() {
+        let size = u32::from_le_bytes(header[4..8].try_into()?) as usize;
+        let metadata: Metadata = rmp_serde::from_slice(rest)?;
+        kernels.extend(metadata.kernels);
+        (target, notes) = (metadata.target, rest.get(size.next_multiple_of(4)..).unwrap_or_default());
+    }
     for kernel in &mut kernels {
         let given = kernel.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_"));
         kernel.parameters = given.map(|argument| [argument.offset, argument.size]).collect();

@@ -1,0 +1,25 @@
+//! Opening strangers' ELF files.
+
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use crate::read::repeats::Repeats;
+use unibin_common::Error;
+
+/// Parses a file whose sections' names can be read in time that suits its size.
+pub fn parse(bytes: &[u8]) -> Result<object::File<'_>, Error> {
+    let file = object::File::parse(bytes)?;
+    check_section_names(&file, bytes).map(|()| file)
+}
+
+pub(crate) fn check_section_names<'a>(file: &impl Object<'a>, bytes: &[u8]) -> Result<(), Error> {
+    let mut names = Repeats::of("sections' names", bytes);
+    file.sections().try_for_each(|section| names.add(section.name_bytes()?.len()))
+}
+
+pub(crate) fn check_symbol_names<'a>(
+    mut symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
+    bytes: &[u8],
+) -> Result<(), Error> {
+    let mut names = Repeats::of("symbols' names", bytes);
+    symbols.try_for_each(|symbol| names.add(symbol.name_bytes()?.len()))
+}

@@ -1,0 +1,331 @@
+//! clang's command lines: what it is given when we stand in front of it, and what it gives its linker wrapper.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use unibin_common::Error;
+use unibin_common::files;
+use unibin_containers::read::build_record::BuildRecord;
+use unibin_format::{CpuLevel, Sm, Target, x86};
+
+use unibin_toolchain::tools::versions::{self, AMD, NVIDIA, Version};
+
+use crate::{own_flags::split, precompiled};
+
+/// The program that clang looks for in its `-B` folders when it links with offloading.
+pub const STOCK_NAME: &str = "clang-linker-wrapper";
+
+/// Flags for the stock wrapper that change nothing here, since device code is always linked in one way.
+const PASSED_OVER: &str = "--bitcode-library --builtin-bitcode --clang-backend --compress --compression-level \
+    --device-compiler --device-debug --embed-bitcode --host-triple -mllvm --offload-opt --opt-level --override-image \
+    --pass-remarks --pass-remarks-analysis --pass-remarks-missed --save-temps --should-extract --wrapper-jobs \
+    --wrapper-time-trace --wrapper-time-trace-granularity";
+
+/// They start like the flags that choose instructions, and take the next word.
+const MACHINE_FLAGS_WITH_VALUE: [&str; 4] = ["-mllvm", "-mmlir", "-meabi", "-mthread-model"];
+
+/// What clang has said about device code, when we are its linker wrapper.
+#[derive(Default)]
+pub struct Offload {
+    pub is_asked: bool,
+    pub is_verbose: bool,
+    pub cuda_path: Option<PathBuf>,
+    pub ptxas_flags: Vec<OsString>,
+    /// `-Xoffload-linker`: each word, perhaps after `TRIPLE=`.
+    pub linker_flags: Vec<OsString>,
+}
+
+impl Offload {
+    /// Takes the stock wrapper's own flags out of `words`, and gives the linker that they name.
+    pub fn take(&mut self, words: &mut Vec<OsString>) -> Option<OsString> {
+        let (mut linker, mut rest) = (None, std::mem::take(words).into_iter());
+        while let Some(word) = rest.next() {
+            match split(&word) {
+                ("--linker-path", Some(path)) => linker = Some(path.into()),
+                ("--cuda-path", Some(path)) => self.cuda_path = Some(path.into()),
+                ("--ptxas-arg", Some(flag)) => self.ptxas_flags.push(flag.into()),
+                ("--device-linker", Some(flag)) => self.linker_flags.push(flag.into()),
+                ("--wrapper-verbose", None) => self.is_verbose = true,
+                ("-mllvm", None) => drop(rest.next()),
+                (name, _) if PASSED_OVER.split(' ').any(|flag| flag == name) => {}
+                _ => words.push(word),
+            }
+        }
+        self.is_asked = true;
+        linker
+    }
+}
+
+/// Whether a word names LLVM's offload runtime, whose place the loader takes.
+pub fn is_stock_runtime(word: &OsStr) -> bool {
+    let file = Path::new(word).file_name().unwrap_or_default().as_bytes();
+    word == "-lomptarget"
+        || [&b"-lomptarget."[..], b"-l:libomptarget.", b"libomptarget."].iter().any(|start| file.starts_with(start))
+}
+
+fn values<'a>(words: &'a [OsString], flag: &'a str) -> impl Iterator<Item = &'a str> {
+    let own = words.iter().enumerate().filter(|&(place, _)| !is_forwarded(words, place));
+    own.filter_map(move |(_, word)| word.to_str()?.strip_prefix(flag)).flat_map(|list| list.split(','))
+}
+
+fn is_forwarded(words: &[OsString], place: usize) -> bool {
+    place > 0 && words[place - 1].as_bytes().starts_with(b"-X")
+}
+
+/// Whether a compiler driver's line asks for OpenMP offloading.
+pub fn asks_for_offloading(program: &OsStr, words: &[OsString]) -> bool {
+    let has_openmp = words.iter().any(|word| word == "-fopenmp" || word.as_bytes().starts_with(b"-fopenmp="));
+    let has_targets = ["-fopenmp-targets=", "--offload-arch="].iter().any(|flag| values(words, flag).next().is_some());
+    has_openmp && has_targets && !is_kernel_language(program, words)
+}
+
+/// Such a line as a clang of this `version` needs it.
+///
+/// GPU code is kept as bitcode, which needs no vendor's tool kit to compile, and from which PTX can be made.
+/// `level_of` gives the CPU level that some flags allow.
+pub fn rewrite(
+    words: &[OsString],
+    version: Version,
+    level_of: impl Fn(&[&OsString]) -> Result<CpuLevel, Error>,
+) -> Result<Vec<OsString>, Error> {
+    let words = &precompiled::without_conflicts(words);
+    if !asks_for_offloading("".as_ref(), words) {
+        return Ok(words.clone());
+    }
+    let portable = Vec::from_iter(version.portable_gpus().map(|gpu| gpu.to_string()).chain(["cpu".into()]));
+    let expand = |word| if word == "portable" { portable.iter().map(String::as_str).collect() } else { vec![word] };
+    let (triples, architectures) = (
+        Vec::from_iter(values(words, "-fopenmp-targets=")),
+        Vec::from_iter(values(words, "--offload-arch=").flat_map(expand)),
+    );
+    let forwarded = words.iter().enumerate().filter(|&(place, _)| is_forwarded(words, place));
+    let forwarded =
+        forwarded.filter_map(|(_, word)| word.to_str()?.split_once('=')).filter(|(flag, _)| flag.ends_with("arch"));
+    let targets: Vec<Target> = architectures
+        .iter()
+        .copied()
+        .chain(forwarded.map(|pair| pair.1))
+        .filter_map(|word| word.parse().ok())
+        .collect();
+    targets.iter().try_for_each(|target| version.check(target))?;
+    let cpu = CpuPlan::of(words, &architectures, level_of)?;
+    let (mut kept, mut added) = (words.to_vec(), vec!["--start-no-unused-arguments".to_owned()]);
+    let mut all: Vec<_> = triples.iter().copied().chain(architectures.iter().filter_map(|a| triple_of(a))).collect();
+
+    // clang would give every architecture to every triple, so each is told its own.
+    let is_mixed = !architectures.is_empty() && !triples.is_empty() || all.iter().any(|triple| x86::is_triple(triple));
+    if is_mixed && architectures.iter().all(|architecture| triple_of(architecture).is_some()) {
+        let is_replaced = |place: usize| {
+            let names_targets = |flag: &&str| words[place].as_bytes().starts_with(flag.as_bytes());
+            // It has been turned into a level.
+            let is_cpus_march = |place: usize| {
+                let triple = words[place].to_str().and_then(|word| word.strip_prefix("-Xopenmp-target"));
+                triple
+                    .is_some_and(|triple| triple.get(1..).map_or(all.iter().all(|t| x86::is_triple(t)), x86::is_triple))
+                    && words.get(place + 1).is_some_and(|flag| flag.as_bytes().starts_with(b"-march="))
+            };
+            !is_forwarded(words, place) && ["-fopenmp-targets=", "--offload-arch="].iter().any(names_targets)
+                || (place.saturating_sub(1)..=place).any(is_cpus_march)
+        };
+        kept = (0..words.len()).filter(|&place| !is_replaced(place)).map(|place| words[place].clone()).collect();
+        all.sort_by_key(|triple| family(triple));
+        all.dedup_by_key(|triple| family(triple));
+        added.push(format!("-fopenmp-targets={}", all.join(",")));
+        for triple in &all {
+            let for_triple = |architecture: &dyn Display| {
+                [format!("-Xopenmp-target={triple}"), format!("--offload-arch={architecture}")]
+            };
+            if x86::is_triple(triple) {
+                for level in &cpu.levels {
+                    added.extend(
+                        for_triple(level).into_iter().chain([format!("-Xarch_{level}"), format!("-march={level}")]),
+                    );
+                }
+            } else {
+                let own = architectures.iter().filter(|a| triple_of(a).map(family) == Some(family(triple)));
+                added.extend(own.flat_map(|architecture| for_triple(architecture)));
+            }
+        }
+    }
+    if all.is_empty() || all.iter().any(|triple| [NVIDIA, AMD].iter().any(|gpu| family(gpu) == family(triple))) {
+        added.extend(gpu_flags(words, &targets));
+    }
+    added.extend(["-Xclang".into(), "-record-command-line".into(), "-Xclang".into(), recorded_line(cpu.record, words)]);
+    added.push("--end-no-unused-arguments".into());
+    let end = kept.iter().position(|word| word == "--").unwrap_or(kept.len());
+    kept.splice(end..end, added.into_iter().map(OsString::from));
+    Ok(kept)
+}
+
+fn gpu_flags(words: &[OsString], targets: &[Target]) -> Vec<String> {
+    // clang gives one version of PTX to every architecture. Each gets its own when it is linked.
+    let versions = targets.iter().filter_map(|target| if let Target::Cubin(sm) = target { Some(*sm) } else { None });
+    let ptx = versions.chain([Sm::plain(52)]).map(versions::ptx_feature).max().unwrap_or_default();
+    let mut flags = vec!["-foffload-lto".into(), "-nogpulib".into(), format!("--cuda-feature={ptx}")];
+    flags.extend(values(words, "-mcode-object-version=").next().is_none().then(|| versions::USUAL_CODE_OBJECTS.into()));
+    if words.iter().any(|word| word.as_bytes().starts_with(b"-fcf-protection")) {
+        flags.extend(["-Xarch_device", "-fcf-protection=none"].map(String::from));
+    }
+    flags
+}
+
+/// With `-nogpulib`, clang forgets the flags that set constants of LLVM's device library.
+fn library_flags(words: &[OsString]) -> Vec<String> {
+    let is_for_library =
+        |word: &&str| ["-fopenmp-assume-", "-fopenmp-target-debug"].iter().any(|start| word.starts_with(start));
+    let mut flags = Vec::new();
+    for word in words.iter().filter_map(|word| word.to_str()) {
+        flags.retain(|flag: &String| word.strip_prefix("-fno-") != flag.strip_prefix("-f"));
+        flags.extend(Some(word).filter(is_for_library).map(str::to_owned));
+    }
+    flags
+}
+
+/// The constant that one of those flags sets, and its value.
+pub fn library_setting(flag: &str) -> Option<(String, u32)> {
+    if let Some(level) = flag.strip_prefix("-fopenmp-target-debug") {
+        return Some(("__omp_rtl_debug_kind".into(), level.strip_prefix('=').map_or(Ok(1), str::parse).ok()?));
+    }
+    let known = ["no-thread-state", "no-nested-parallelism", "teams-oversubscription", "threads-oversubscription"];
+    let assumption = known.into_iter().find(|&name| flag.strip_prefix("-fopenmp-assume-") == Some(name))?;
+    Some((format!("__omp_rtl_assume_{}", assumption.replace('-', "_")), 1))
+}
+
+fn triple_of(architecture: &str) -> Option<&'static str> {
+    match architecture.parse() {
+        Ok(Target::Cubin(_)) => Some(NVIDIA),
+        Ok(Target::Amd(_)) => Some(AMD),
+        Ok(Target::Host(_)) => Some(x86::OPENMP_TRIPLE),
+        _ => ["host", "cpu"].contains(&architecture).then_some(x86::OPENMP_TRIPLE),
+    }
+}
+
+/// What a line asks for the CPU.
+struct CpuPlan {
+    /// The levels to compile regions for, if the CPU is a target.
+    levels: BTreeSet<CpuLevel>,
+    record: BuildRecord,
+}
+
+impl CpuPlan {
+    fn of(
+        words: &[OsString],
+        architectures: &[&str],
+        level_of: impl Fn(&[&OsString]) -> Result<CpuLevel, Error>,
+    ) -> Result<Self, Error> {
+        let (is_in_place, has_own_memory) = (architectures.contains(&"cpu"), architectures.contains(&"host"));
+        if is_in_place && has_own_memory {
+            return Err(Error::input("--offload-arch names both `cpu` and `host`").help(
+                "name `cpu` to ship a program, or `host` to test it with a CPU device that has memory of its own",
+            ));
+        }
+        let host_level = level_of(&machine_flags(words, |prefix| prefix == "-Xarch_host"))?;
+        let is_cpu_only = values(words, "-fopenmp-targets=").all(x86::is_triple);
+        let mut flags = machine_flags(words, |prefix| match prefix.strip_prefix("-Xopenmp-target") {
+            Some("") => is_cpu_only && architectures.is_empty(),
+            Some(triple) => x86::is_triple(&triple[1..]),
+            None => prefix == "-Xarch_device",
+        });
+        let device_level = level_of(&flags)?;
+        let mut levels = BTreeSet::from_iter(architectures.iter().filter_map(|word| word.parse().ok()));
+        levels.extend(CpuLevel::ALL.into_iter().filter(|_| is_in_place));
+        if !levels.is_empty() {
+            // Each level's own -march replaces the line's, but a flag such as -mavx2 holds for them all.
+            flags.retain(|flag| !flag.as_bytes().starts_with(b"-march="));
+            let least = level_of(&flags)?;
+            levels = levels.into_iter().map(|level| level.max(least)).collect();
+        }
+        if has_own_memory || levels.is_empty() {
+            levels.insert(device_level);
+        }
+        Ok(Self { levels, record: BuildRecord { host_level, is_in_place, library_flags: library_flags(words) } })
+    }
+}
+
+/// The flags that choose instructions for one side. `is_for_it` says whether a word such as `-Xarch_host` leads there.
+fn machine_flags(words: &[OsString], is_for_it: impl Fn(&str) -> bool) -> Vec<&OsString> {
+    let mut flags = Vec::new();
+    for (place, word) in words.iter().enumerate() {
+        let is_heard = !is_forwarded(words, place) || is_for_it(&words[place - 1].to_string_lossy());
+        if is_heard && word.as_bytes().starts_with(b"-m") && !MACHINE_FLAGS_WITH_VALUE.iter().any(|flag| word == flag) {
+            flags.push(word);
+        } else if is_forwarded(words, place) && (word == "-target-feature" || word == "-target-cpu") {
+            flags.extend(words[place - 1..].iter().take(4));
+        }
+    }
+    flags
+}
+
+/// Our record, followed by the command line if the user wants that in the same place.
+fn recorded_line(record: BuildRecord, words: &[OsString]) -> String {
+    let is_wanted = words.iter().any(|word| word == "-frecord-command-line" || word == "-frecord-gcc-switches");
+    let line = words.iter().filter(|_| is_wanted).map(|word| format!(" {}", word.display()));
+    [record.to_string()].into_iter().chain(line).collect()
+}
+
+/// The first part of a triple, which is all that its spellings have in common.
+pub fn family(triple: &str) -> &str {
+    triple.split('-').next().unwrap_or_default()
+}
+
+/// CUDA and HIP take `--offload-arch` too, and may use OpenMP on the host.
+fn is_kernel_language(program: &OsStr, words: &[OsString]) -> bool {
+    let is_named = |pair: &[OsString]| pair[0] == "-x" && (pair[1] == "hip" || pair[1] == "cuda");
+    let is_implied = |word: &OsString| {
+        ["-xhip", "-xcuda", "--hip-link"].iter().any(|flag| word == flag)
+            || ["cu", "hip"].iter().any(|extension| files::has_extension(word.as_ref(), extension))
+    };
+    Path::new(program).ends_with("hipcc") || words.windows(2).any(is_named) || words.iter().any(is_implied)
+}
+
+#[test]
+fn only_the_stock_wrappers_own_flags_are_taken() {
+    let line = "--host-triple=t --linker-path=/a=b/ld --compress -mllvm -x a.o \
+        --compress-sections=s=zstd --compress-debug-sections";
+    let mut words = line.split(' ').map(OsString::from).collect();
+    assert_eq!(Offload::default().take(&mut words), Some("/a=b/ld".into()));
+    assert_eq!(words, ["a.o", "--compress-sections=s=zstd", "--compress-debug-sections"]);
+}
+
+#[cfg(test)]
+fn rewritten(line: &str) -> Option<String> {
+    let level_of = |flags: &[&OsString]| {
+        let has = |name: &str| flags.iter().any(|flag| *flag == name);
+        Ok(CpuLevel::ALL[if has("-march=native") { 3 } else { 2 * usize::from(has("-mavx2")) }])
+    };
+    let words = Vec::from_iter(line.split(' ').map(OsString::from));
+    let words =
+        asks_for_offloading("clang".as_ref(), &words).then(|| rewrite(&words, Version::OLDEST, level_of).unwrap())?;
+    Some(words.join(" ".as_ref()).into_string().unwrap().replace("-no-unused-arguments", ""))
+}
+
+#[test]
+fn each_triple_gets_its_own_architectures() {
+    assert_eq!(rewritten("-fopenmp a.c"), None);
+    assert_eq!(rewritten("-fopenmp --offload-arch=gfx906 -x hip a.c"), None);
+    assert_eq!(
+        rewritten("-fopenmp --offload-arch=sm_70,host -fopenmp-targets=x86_64").unwrap(),
+        "-fopenmp --start -fopenmp-targets=nvptx64-nvidia-cuda,x86_64 -Xopenmp-target=nvptx64-nvidia-cuda \
+         --offload-arch=sm_70 -Xopenmp-target=x86_64 --offload-arch=x86-64 -Xarch_x86-64 -march=x86-64 \
+         -foffload-lto -nogpulib --cuda-feature=+ptx63 -mcode-object-version=5 \
+         -Xclang -record-command-line -Xclang unibin -march=x86-64 --end"
+    );
+}
+
+#[test]
+fn the_cpus_levels_follow_from_the_flags() {
+    for (flags, expected) in [
+        ("-fopenmp-targets=x86_64", "x86-64"),
+        ("--offload-arch=host -march=native", "x86-64-v4"),
+        ("--offload-arch=host,x86-64-v3", "x86-64 x86-64-v3"),
+        ("--offload-arch=cpu -march=native", "x86-64 x86-64-v2 x86-64-v3 x86-64-v4"),
+        ("--offload-arch=cpu -mavx2", "x86-64-v3 x86-64-v4"),
+    ] {
+        let line = rewritten(&format!("-fopenmp {flags}")).unwrap();
+        let levels = Vec::from_iter(line.split(' ').filter_map(|word| word.strip_prefix("-Xarch_")));
+        assert_eq!(levels.join(" "), expected, "{flags}");
+    }
+}

@@ -1,0 +1,68 @@
+//! What the libraries of the host's link mean for the device code.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectKind, ObjectSymbol};
+use unibin_common::{Error, files};
+use unibin_containers::read::container;
+use unibin_format::x86;
+use unibin_toolchain::regions::DEFINE_IT;
+
+use crate::{line::Line, own_flags::split};
+
+/// On the CPU, what the device code does not define comes from the libraries among `inputs`, as with LLVM's wrapper.
+pub fn cpu_linker_flags(line: &Line, inputs: &[PathBuf]) -> Result<Vec<OsString>, Error> {
+    let mut flags = vec![OsString::from("--as-needed"), "--start-group".into()];
+    flags.extend(line.offload.linker_flags.iter().filter_map(|flag| for_cpu(flag)).map(OsStr::to_owned));
+    for path in inputs {
+        flags.extend(as_library(line, path)?);
+    }
+    flags.extend(["-lm".into(), "--end-group".into()]);
+    flags.extend(line.values(&["-rpath", "--rpath"]).flat_map(|folder| ["-rpath".into(), folder.into()]));
+    let is_wanted_aside = matches!(line.own.debug_info, unibin_toolchain::DebugInfo::Split(_));
+    flags.extend((line.has(&["-s", "--strip-all"]) && !is_wanted_aside).then(|| "-s".into()));
+    Ok(flags)
+}
+
+/// The linker's words for a file of the host link; none unless it is a library. The program has any sanitizer's.
+fn as_library(line: &Line, path: &Path) -> Result<Vec<OsString>, Error> {
+    let (bytes, name) = (files::map(path)?, path.file_name().unwrap_or_default());
+    let is_shared = object::File::parse(&bytes[..]).is_ok_and(|file| file.kind() == ObjectKind::Dynamic);
+    let is_sanitizer = name.to_string_lossy().starts_with("libclang_rt.") && name.to_string_lossy().contains("san");
+    // A shared one is named as the program names it, since a library with no soname is recorded that way.
+    Ok(if container::is_archive(&bytes) && !is_sanitizer || is_shared && line.files().any(|(_, word)| word == path) {
+        vec![path.into()]
+    } else if is_shared {
+        vec![
+            "-L".into(),
+            Path::new(".").join(path.with_file_name("")).into(),
+            ["-l:".as_ref(), name].into_iter().collect(),
+        ]
+    } else {
+        Vec::new()
+    })
+}
+
+/// What `-Xoffload-linker` has given, if it is for every target or for this one.
+fn for_cpu(flag: &OsStr) -> Option<&OsStr> {
+    match split(flag) {
+        (name, _) if name.starts_with('-') => Some(flag),
+        (triple, value) => value.filter(|_| x86::is_triple(triple)),
+    }
+}
+
+/// What to do about a symbol that a GPU's code uses and nothing defines there. The host may have it from a shared library.
+pub fn help_for_undefined(symbol: &str, inputs: &[PathBuf]) -> String {
+    let examine = |path: &PathBuf| {
+        let bytes = files::map(path).ok()?;
+        let file = object::File::parse(&bytes[..]).ok()?;
+        file.dynamic_symbols().find(|defined| !defined.is_undefined() && defined.name() == Ok(symbol))?;
+        Some(format!(
+            "it is in {}, and a GPU cannot call into a shared library, even one with device code: link its objects or a \
+             static library, compiled with `declare target`, or call it outside the region",
+            path.file_name()?.display()
+        ))
+    };
+    inputs.iter().find_map(examine).unwrap_or_else(|| DEFINE_IT.into())
+}

@@ -1,0 +1,61 @@
+//! The number of threads that a region is built for.
+//!
+//! The main thread of a generic-mode region has a warp to itself, beside the threads that `thread_limit` counts. But clang compiles a kernel for at
+//! most `thread_limit` threads in all. A small limit then leaves no workers, or fewer than none.
+
+use std::collections::BTreeSet;
+
+use unibin_format::Target;
+
+/// Kernels with no limit of their own get this many warps. From there on, losing one costs less than more threads would.
+const USUAL_WARPS: u32 = 4;
+const AMD_LIMIT: &str = "\"amdgpu-flat-work-group-size\"=\"";
+/// An annotation until LLVM 20, and then an attribute.
+const NVIDIA_ANNOTATION: &str = "!\"maxntidx\", i32 ";
+const NVIDIA_LIMIT: &str = "\"nvvm.maxntid\"=\"";
+
+/// Gives each of `regions` teams of one thread.
+pub fn with_one_thread(listing: &str, regions: &BTreeSet<String>) -> String {
+    let limited = |line: &str| {
+        let name = line.strip_prefix('@')?.split_once("_kernel_environment")?.0.trim_start_matches('"');
+        // The settings have the least number of threads, and then the most.
+        let start = line.match_indices("i32 ").nth(1).filter(|_| regions.contains(name))?.0;
+        Some(format!("{}i32 1{}", &line[..start], &line[start + line[start..].find(',')?..]))
+    };
+    listing.lines().map(|line| limited(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
+}
+
+/// Raises the small limits of generic-mode regions by one warp. `None` if no limit needs it.
+pub fn with_room(listing: &str, target: &Target) -> Option<String> {
+    let warp = if let Target::Amd(gfx) = target { gfx.wave_size() } else { 32 };
+    // A kernel's settings start with two flags, and then its mode.
+    let kernel_if_generic = |line| {
+        let (name, settings) = str::split_once(line, "_kernel_environment")?;
+        let mode = settings.split_once("{ i8 ")?.1.split(", ").nth(2)?;
+        (mode == "i8 1").then(|| name.trim_start_matches(['@', '"']))
+    };
+    let kernels: BTreeSet<_> =
+        listing.lines().filter(|line| line.starts_with('@')).filter_map(kernel_if_generic).collect();
+    let names_one = |line: &str| line.split(['@', '"', '(', ',']).any(|word| kernels.contains(word));
+    let definitions = listing.lines().filter(|line| line.starts_with("define ") && names_one(line));
+    let groups: BTreeSet<_> =
+        definitions.filter_map(|line| line.split(' ').find(|word| word.starts_with('#'))).collect();
+
+    let raise = |line: &str| {
+        let start = match line.split(' ').take(2).collect::<Vec<_>>()[..] {
+            ["attributes", group] if groups.contains(group) => match line.find(AMD_LIMIT) {
+                Some(range) => range + line[range..].find(',')? + 1,
+                None => line.find(NVIDIA_LIMIT)? + NVIDIA_LIMIT.len(),
+            },
+            _ if line.starts_with('!') && names_one(line) => line.find(NVIDIA_ANNOTATION)? + NVIDIA_ANNOTATION.len(),
+            _ => return None,
+        };
+        let end = start + line[start..].find(|c: char| !c.is_ascii_digit())?;
+        let limit = line[start..end].parse::<u32>().ok().filter(|&limit| limit < USUAL_WARPS * warp)?;
+        Some(format!("{}{}{}", &line[..start], limit + warp, &line[end..]))
+    };
+    listing
+        .lines()
+        .any(|line| raise(line).is_some())
+        .then(|| listing.lines().map(|line| raise(line).unwrap_or_else(|| line.to_owned()) + "\n").collect())
+}

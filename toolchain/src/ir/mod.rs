@@ -1,0 +1,89 @@
+//! LLVM IR as text: what a module defines and uses, and the changes that a GPU's back end needs.
+
+mod lowering;
+mod main_thread;
+mod summary;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use unibin_common::{Error, files};
+use unibin_format::{Digest, Target};
+
+use crate::Workbench;
+pub use main_thread::with_one_thread;
+pub use summary::{Item, Kind, Summary};
+
+/// Starting `llvm-dis` takes longer than reading a small file does.
+const FILES_PER_RUN: usize = 32;
+
+/// One file's code for one target, ready to be linked.
+pub struct Module {
+    pub path: PathBuf,
+    /// Stands for its contents.
+    pub key: Digest,
+    pub summary: Summary,
+}
+
+/// `text` as the back end for `target` needs it; `None` if it is so already.
+pub fn adapted(text: &str, target: &Target) -> Option<String> {
+    let with_room = main_thread::with_room(text, target);
+    lowering::lowered(with_room.as_deref().unwrap_or(text), target).or(with_room)
+}
+
+/// `text` without the attributes that tie its functions to one processor, or that keep them from being inlined.
+pub fn for_any_processor(text: &str) -> String {
+    let ties = ["\"target-cpu\"", "\"target-features\"", "\"amdgpu-no-", "\"no-builtins\""];
+    let is_tie = |word: &&str| ties.iter().any(|start| word.starts_with(start));
+    let untied = |line: &str| match line.starts_with("attributes #") {
+        // A group must not be empty.
+        true => Vec::from_iter(line.split(' ').filter(|word| !is_tie(word))).join(" ").replace("{ }", "{ nounwind }"),
+        false => line.to_owned(),
+    };
+    text.lines().map(|line| untied(line) + "\n").collect()
+}
+
+pub fn read(path: &Path) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&files::map(path)?).into_owned())
+}
+
+/// Reads files of bitcode, and adapts them to `target`.
+pub fn modules(paths: &[&Path], target: &Target, bench: &Workbench<'_>) -> Result<Vec<Module>, Error> {
+    bench.progress.inc_length(paths.len().div_ceil(FILES_PER_RUN) as u64);
+    let each: Vec<_> = paths.par_chunks(FILES_PER_RUN).map(|paths| some_modules(paths, target, bench)).collect();
+    Ok(each.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+}
+
+fn some_modules(paths: &[&Path], target: &Target, bench: &Workbench<'_>) -> Result<Vec<Module>, Error> {
+    /// A summary, and the text if it has been changed.
+    type Entry = (Summary, Option<String>);
+    let (mut llvm_dis, mut found) = (bench.tools.llvm("llvm-dis")?, Vec::new());
+    for &path in paths {
+        let bytes = files::map(path)?;
+        let key = bench.cache.key(&[b"module", target.to_string().as_bytes(), &bytes]);
+        let entry = bench.cache.get(&key).and_then(|bytes| rmp_serde::from_slice::<Entry>(&bytes).ok());
+        // Several targets may use one file, and its text is written beside it.
+        let own = entry.is_none().then(|| bench.write("bc", &bytes)).transpose()?;
+        llvm_dis.args(&own);
+        found.push((path, key, entry, own.unwrap_or_default().with_extension("ll")));
+    }
+    if llvm_dis.get_args().len() > 0 {
+        bench.run(llvm_dis, "llvm-dis cannot read the device code")?;
+    }
+    let mut modules = Vec::new();
+    for (path, key, entry, listing) in found {
+        let examine = || {
+            let text = read(&listing)?;
+            let _ = std::fs::remove_file(&listing);
+            let changed = adapted(&text, target);
+            let entry = (Summary::of(changed.as_deref().unwrap_or(&text)), changed);
+            bench.cache.put(&key, &rmp_serde::to_vec(&entry).expect("a summary is plain data"));
+            Ok::<_, Error>(entry)
+        };
+        let (summary, changed) = entry.map_or_else(examine, Ok)?;
+        let path = changed.map_or_else(|| Ok(path.to_owned()), |text| bench.write("ll", text.as_bytes()))?;
+        modules.push(Module { path, key, summary });
+    }
+    bench.progress.inc(1);
+    Ok(modules)
+}

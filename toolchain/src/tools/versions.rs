@@ -1,0 +1,116 @@
+//! What differs between versions of LLVM.
+
+use std::fmt;
+
+use unibin_common::{Error, ErrorKind};
+use unibin_format::{Sm, Suffix, Target, known, x86};
+
+/// The triple of NVIDIA's GPUs.
+pub const NVIDIA: &str = "nvptx64-nvidia-cuda";
+/// The triple of AMD's.
+pub const AMD: &str = "amdgcn-amd-amdhsa";
+
+/// An option of LLVM for all AMD code. Without it, LLVM 19 divides `(size_t)-1` as if it had 32 bits.
+pub(crate) const AMD_EXACT_DIVISION: &str = "-amdgpu-codegenprepare-disable-idiv-expansion";
+/// As in clang itself. LLVM 19's optimiser gives some functions of its device library attributes that it objects to.
+pub(crate) const NO_VERIFIER: &str = "--disable-verify";
+/// From LLVM 20 on, code objects have version 6 unless told otherwise, which takes ROCm 6.3.
+pub const USUAL_CODE_OBJECTS: &str = "-mcode-object-version=5";
+
+/// A cubin serves the later cards of its major version, and a generic target its whole family. The other AMD processors
+/// are in no family, or are common on systems whose ROCm is too old for generic targets.
+const PORTABLE: &str = "sm_37 sm_50 sm_60 sm_70 sm_80 sm_90 sm_100 sm_120 gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 \
+    gfx1100 gfx9-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic";
+
+/// The major version of a clang.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub(super) u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Version {
+    /// The first with the `nvptx_kernel` attribute, generic AMD targets, and version 3 of a region's arguments.
+    pub const OLDEST: Self = Self(19);
+    /// The last with that version of a region's arguments.
+    const NEWEST_FOR_REGIONS: Self = Self(22);
+
+    /// The one in what a compiler prints for `--version`, if it is clang.
+    pub fn told_by(text: &str) -> Option<Self> {
+        text.split_once("clang version ")?.1.split_once('.')?.0.parse().ok().map(Self)
+    }
+
+    /// Fails unless the compiler called `name` makes target regions that the loader can run.
+    pub fn for_regions(version: Option<Self>, name: impl fmt::Display) -> Result<Self, Error> {
+        let (oldest, newest) = (Self::OLDEST, Self::NEWEST_FOR_REGIONS);
+        version.filter(|version| (oldest..=newest).contains(version)).ok_or_else(|| {
+            let what = version.map_or("not clang".into(), |version| format!("clang {version}"));
+            Error::new(
+                ErrorKind::MissingTool,
+                format!("{name} is {what}, and target regions need clang {oldest} to {newest}"),
+            )
+            .help(format!("install one, as with `apt install clang-{oldest}`"))
+        })
+    }
+
+    /// Fails if this clang is too old to compile for `target`.
+    pub fn check(self, target: &Target) -> Result<(), Error> {
+        known::first_clang_for(target).filter(|&first| first > self.0).map_or(Ok(()), |first| {
+            let cause = format!("clang {self} cannot compile for {target}");
+            Err(Error::new(ErrorKind::MissingTool, cause).help(format!("use clang {first} or newer")))
+        })
+    }
+
+    /// Targets that together serve every GPU that this clang can.
+    pub fn portable_gpus(self) -> impl Iterator<Item = Target> {
+        PORTABLE
+            .split_whitespace()
+            .filter_map(|word| word.parse().ok())
+            .filter(move |target| self.check(target).is_ok())
+    }
+}
+
+/// The triple that code for `target` is compiled for.
+pub fn triple(target: &Target) -> &'static str {
+    match target {
+        Target::Cubin(_) | Target::Ptx(_) => NVIDIA,
+        Target::Amd(_) => AMD,
+        _ => x86::TRIPLE,
+    }
+}
+
+/// The version of PTX for `sm`, as a feature of LLVM's. The device library needs 6.3, and LLVM 22 refuses a version that
+/// is older than the card.
+pub fn ptx_feature(sm: Sm) -> String {
+    let version = match (sm.number, sm.suffix) {
+        (88 | 110, _) => 90,
+        (103 | 121, _) | (_, Suffix::Family) => 88,
+        (..=75, _) => 63,
+        (80, _) => 70,
+        (86, _) => 71,
+        (87, _) => 74,
+        (89 | 90, Suffix::None) => 78,
+        (90, _) => 80,
+        (100 | 101, _) => 86,
+        _ => 87,
+    };
+    format!("+ptx{version}")
+}
+
+/// What the device library for a GPU may be called, best first. From LLVM 20 on one serves all of a vendor's GPUs. LLVM
+/// 19 has one for each that it knew, and that of the nearest serves a later one.
+pub(super) fn openmp_library_names(target: &Target) -> [String; 3] {
+    let (vendor, own, nearest) = match target {
+        Target::Amd(gfx) => {
+            ("amdgpu", gfx.processor().into(), if gfx.wave_size() == 64 { "gfx900" } else { "gfx1030" })
+        }
+        Target::Cubin(sm) => {
+            ("nvptx", Sm::plain(sm.number).to_string(), if sm.number < 70 { "sm_35" } else { "sm_70" })
+        }
+        other => unreachable!("{other} has no device library"),
+    };
+    [String::new(), format!("-{own}"), format!("-{nearest}")].map(|part| format!("libomptarget-{vendor}{part}.bc"))
+}
