@@ -1,4 +1,4 @@
-/* loops saxpy|jacobi N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer,
+/* loops saxpy|jacobi|blur N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer,
  * or with -DTARGET the same loops as target regions. */
 #include <math.h>
 #include <stdint.h>
@@ -31,8 +31,16 @@ static double jacobi(int64_t n, const double *restrict old, double *restrict nex
         }
     return change;
 }
+
+static void blur(int64_t n, const double *restrict old, double *restrict next) {
+#pragma omp parallel for
+    for (int64_t row = 1; row < n - 1; row++)
+        for (int64_t i = row * n + 1; i < (row + 1) * n - 1; i++)
+            next[i] = 0.25 * (old[i - n] + old[i - 1] + old[i + 1] + old[i + n]);
+}
 #else
 #include <unibin.h>
+UNIBIN_DECLARE_KERNEL(blur);
 UNIBIN_DECLARE_KERNEL(saxpy);
 UNIBIN_DECLARE_KERNEL(jacobi);
 
@@ -45,6 +53,10 @@ static double jacobi(int64_t n, const double *old, double *next) {
     UNIBIN_CHECK(UNIBIN_LAUNCH(jacobi, n * n, UNIBIN_VALUE(n), UNIBIN_IN(old, n * n), UNIBIN_INOUT(next, n * n),
                                UNIBIN_INOUT(&change, 1)));
     return change;
+}
+
+static void blur(int64_t n, const double *old, double *next) {
+    UNIBIN_CHECK(UNIBIN_LAUNCH(blur, n * n, UNIBIN_VALUE(n), UNIBIN_IN(old, n * n), UNIBIN_INOUT(next, n * n)));
 }
 #endif
 
@@ -62,7 +74,12 @@ int main(int argc, char **argv) {
     } else {
         int pass = 0;
         for (int64_t i = 0; i < cells; i++) grids[0][i] = grids[1][i] = i < n ? 2 : 1;
-        TIME(best, batch / 4 + 1, check = jacobi(n, grids[pass % 2], grids[1 - pass % 2]), pass++)
+        if (argv[1][0] == 'j') {
+            TIME(best, batch / 4 + 1, check = jacobi(n, grids[pass % 2], grids[1 - pass % 2]), pass++)
+        } else {
+            TIME(best, batch / 4 + 1, blur(n, grids[pass % 2], grids[1 - pass % 2]), pass++)
+            check = grids[0][2 * n + 2];
+        }
     }
     printf("%g %.10g", best, check);
 }

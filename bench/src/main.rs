@@ -2,6 +2,7 @@
 
 mod chart;
 mod fat_binaries;
+mod large_project;
 
 use unibin_tests::{Case, Machine, tool};
 
@@ -107,8 +108,8 @@ fn scaling(bench: &Bench) {
 
 fn loops(bench: &Bench) {
     bench.sh("packager compile $ROOT/examples/{saxpy,jacobi}/kernels.c --arch host -o loops.o
-        linker-wrapper cc $W $B/loops.c loops.o -o loops; $OMP $W -O3 -march=native $B/loops.c -lm -o loops-peer");
-    for case in ["saxpy 100000", "saxpy 30000000", "jacobi 256", "jacobi 3000"] {
+        linker-wrapper cc $W $B/loops.c k.o loops.o -o loops; $OMP $W -O3 -march=native $B/loops.c -lm -o loops-peer");
+    for case in ["saxpy 100000", "saxpy 30000000", "jacobi 256", "jacobi 3000", "blur 500"] {
         let [ours, peer] =
             best_of(bench, [&format!("UNIBIN_DEVICE=host ./loops {case}"), &format!("./loops-peer {case}")]);
         assert!((ours[1] - peer[1]).abs() <= 1e-8 * peer[1], "both compute the same");
@@ -186,7 +187,7 @@ fn openmp(bench: &Bench) {
     let link = format!("clang-19 -O2 {GPUS} spread.o -o out");
     // Both sides take the same ptxas. Only the peer needs nvlink.
     let [ours, _, peer, _] = bench.numbers(&format!(
-        "PATH=$PATH:$ROOT/.tools/cuda13/nvidia/cu13/bin; export UNIBIN_PTXAS=$(command -v ptxas)
+        "PATH=$PATH:$ROOT/.tools/cuda13/nvidia/cu13/bin; export UNIBIN_PTXAS=$(command -v ptxas) UNIBIN_CACHE_SIZE=0
         ./alternate 10 linker-wrapper {link} -- {link} -foffload-lto -nogpulib -lomptarget.devicertl"
     ));
     at_most("`omp target`: link for 4 GPU targets, beside clang-linker-wrapper", ours, peer, 1.0);
@@ -216,6 +217,7 @@ fn main() {
         ("cpu", cpu_regions),
         ("link", link),
         ("openmp", openmp),
+        ("large", large_project::measure),
         ("fat", fat_binaries::measure),
         ("gpu", gpu),
     ] {
