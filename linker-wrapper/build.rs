@@ -10,7 +10,9 @@ use std::{env, fs};
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect(name));
     let (out, loader, format) = (variable("OUT_DIR"), variable("DEP_UNIBIN_ROOT"), variable("DEP_UNIBIN_FORMAT_ROOT"));
-    for path in [loader.join("src"), loader.join("include"), loader.join("openmp"), format.join("src")] {
+    for path in
+        ["src", "include", "openmp", "openacc"].map(|name| loader.join(name)).into_iter().chain([format.join("src")])
+    {
         println!("cargo::rerun-if-changed={}", path.display());
     }
     env::set_current_dir(&out).unwrap();
@@ -38,13 +40,17 @@ fn main() {
 
     // A library that links the archive should not export our functions as its own.
     run(Command::new("ld").args(["-r", "-o", "unibin.o", "whole.o", &hiding(&functions, "all")]));
-    run(Command::new("ar").args(["crsD", "libunibin.a", "unibin.o"]));
+    compile_c(&loader, "openmp", &["constructs.c", "tasks.c", "memory.c", "interop.c", "extensions.c"]);
+    compile_c(&loader, "openacc", &["devices.c", "directives.c", "routines.c"]);
+    run(Command::new("ar").args(["crsD", "libunibin.a", "unibin.o", "openacc.o"]));
+}
 
-    let flags =
-        ["-r", "-nostdlib", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror", "-o", "openmp.o"];
-    let sources = ["constructs.c", "tasks.c", "memory.c", "interop.c", "extensions.c"]
-        .map(|name| loader.join("openmp").join(name));
-    run(Command::new("cc").args(flags).arg("-I").arg(loader.join("include")).args(sources));
+/// Makes `FOLDER.o` of the sources in one of the loader's folders.
+fn compile_c(loader: &Path, folder: &str, sources: &[&str]) {
+    let mut cc = Command::new("cc");
+    cc.args(["-r", "-nostdlib", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]);
+    cc.arg("-I").arg(loader.join("include")).args(sources.iter().map(|name| loader.join(folder).join(name)));
+    run(cc.arg(format!("-o{folder}.o")));
 }
 
 /// Makes an object that keeps `functions` from being exported by what it is linked into.

@@ -1,4 +1,4 @@
-# find_package(unibin) gives the target unibin::unibin and two functions:
+# find_package(unibin) gives the target unibin::unibin and these functions:
 #
 #   unibin_add_kernels(<target> SOURCES <file>... [ARCH <target>...] [MODEL omp|acc] [OPTIONS <clang flag>...])
 #
@@ -6,8 +6,10 @@
 # Files ending in .cubin, .ptx, .hsaco or .unibin are packed as they are.
 #
 #   unibin_offload_openmp(<target> [ARCH <target>...])
+#   unibin_offload_openacc(<target> [ARCH <target>...])
 #
-# The target's C and C++ sources are compiled with `#pragma omp target` for ARCH. The compiler must be clang.
+# The target's C and C++ sources are compiled with `#pragma omp target`, or `#pragma acc`, for ARCH.
+# The compiler must be clang.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20...3.31)
@@ -91,9 +93,19 @@ function(_unibin_link_kernels target packed)
 endfunction()
 
 function(unibin_offload_openmp target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARCH")
+  _unibin_offload(${target} openmp ${ARGN})
+endfunction()
+
+function(unibin_offload_openacc target)
+  _unibin_offload(${target} openacc ${ARGN})
+  # Reductions of complex numbers need the second.
+  _unibin_link(${target} -Wl,--push-state,--as-needed,-lm,-latomic,--pop-state)
+endfunction()
+
+function(_unibin_offload target model)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARCH")
   if(arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "usage: unibin_offload_openmp(<target> [ARCH ...])")
+    message(FATAL_ERROR "usage: unibin_offload_${model}(<target> [ARCH ...])")
   endif()
   if(NOT arg_ARCH)
     set(arg_ARCH ${UNIBIN_ARCH})
@@ -105,12 +117,13 @@ function(unibin_offload_openmp target)
   get_target_property(wrapper unibin::linker-wrapper IMPORTED_LOCATION)
   foreach(language C CXX)
     if(CMAKE_${language}_COMPILER_LOADED AND NOT CMAKE_${language}_COMPILER_ID STREQUAL "Clang")
-      message(FATAL_ERROR "unibin_offload_openmp needs clang: configure with CC=clang-19 CXX=clang++-19")
+      message(FATAL_ERROR "unibin_offload_${model} needs clang: configure with CC=clang-19 CXX=clang++-19")
     endif()
     get_property(launcher TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER)
+    list(REMOVE_ITEM launcher "${wrapper}")
     set_property(TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER "${wrapper}" ${launcher})
   endforeach()
-  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:-fopenmp;--offload-arch=${arch}>")
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:-f${model};--offload-arch=${arch}>")
   _unibin_link(${target} unibin::unibin -fopenmp)
 endfunction()
 

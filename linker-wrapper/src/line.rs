@@ -6,6 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use unibin_common::Error;
 use unibin_common::environment;
@@ -13,7 +14,7 @@ use unibin_common::files::{self, Scratch};
 use unibin_containers::read::input;
 
 use crate::offload_flags::{self, Offload};
-use crate::{own_flags::OwnFlags, program, response};
+use crate::{openacc, own_flags::OwnFlags, program, response};
 use unibin_toolchain::cpu::level;
 use unibin_toolchain::tools::{self, versions::Version};
 
@@ -54,6 +55,7 @@ pub struct Line {
     flags: Vec<OsString>,
     pub own: OwnFlags,
     pub offload: Offload,
+    clang_version: OnceLock<Option<Version>>,
 }
 
 /// What a link is given beyond the user's line.
@@ -100,7 +102,7 @@ impl Line {
             None => ("cc".into(), true),
         };
         let flags = words.iter().flat_map(for_linker).collect();
-        Ok(Self { program, is_driver, flags, given, words, own, offload })
+        Ok(Self { program, is_driver, flags, given, words, own, offload, clang_version: OnceLock::new() })
     }
 
     /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
@@ -108,11 +110,36 @@ impl Line {
         if !self.is_driver || !offload_flags::asks_for_offloading(&self.program, &self.words) {
             return Ok(None);
         }
-        let (launcher, mut compiler) = (&self.words[..self.lead()], Command::new(&self.program));
-        compiler.args(launcher).arg("--version");
+        self.offloading(&self.words).map(Some)
+    }
+
+    /// The program, and the compiler that it is given if it is a launcher.
+    pub fn compiler(&self) -> Vec<OsString> {
+        [std::slice::from_ref(&self.program), &self.words[..self.lead()]].concat()
+    }
+
+    /// The compiler's version, if it is clang.
+    fn clang_version(&self) -> Result<Option<Version>, Error> {
+        if let Some(&known) = self.clang_version.get() {
+            return Ok(known);
+        }
+        let mut compiler = Command::new(&self.program);
+        compiler.args(&self.words[..self.lead()]).arg("--version");
         let version = Version::told_by(&tools::output(compiler)?.unwrap_or_default());
-        let version = Version::for_regions(version, launcher.first().unwrap_or(&self.program).display())?;
-        offload_flags::rewrite(&self.words, version, |flags| level::of_flags(&self.program, launcher, flags)).map(Some)
+        Ok(*self.clang_version.get_or_init(|| version))
+    }
+
+    /// Arguments that ask for offloading, as this line's compiler needs them.
+    pub fn offloading(&self, words: &[OsString]) -> Result<Vec<OsString>, Error> {
+        let launcher = &self.words[..self.lead()];
+        let version = Version::for_regions(self.clang_version()?, launcher.first().unwrap_or(&self.program).display())?;
+        offload_flags::rewrite(words, version, |flags| level::of_flags(&self.program, launcher, flags))
+    }
+
+    /// If this asks clang for OpenACC, the compiler's own arguments. Other compilers keep their own OpenACC.
+    pub fn for_openacc(&self) -> Result<Option<&[OsString]>, Error> {
+        let is_asked = self.is_driver && openacc::asks_for_openacc(&self.words) && self.clang_version()?.is_some();
+        Ok(is_asked.then(|| &self.words[self.lead()..]))
     }
 
     pub fn uses_lld(&self) -> bool {

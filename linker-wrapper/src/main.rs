@@ -5,6 +5,7 @@ mod large;
 mod line;
 mod link;
 mod offload_flags;
+mod openacc;
 mod openmp;
 mod own_flags;
 mod precompiled;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Result;
 use unibin_common::Error;
@@ -15,10 +15,14 @@ use crate::capture::{self, Captured};
 use crate::line::Line;
 use crate::link::DeviceLink;
 use crate::offload_flags::STOCK_NAME;
+use crate::openacc::{self, Next};
 use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
     let (has_images, is_nested) = (line.images().next().is_some(), environment::variable(capture::NESTED).is_some());
+    if let Some(words) = if is_nested { None } else { line.for_openacc()? } {
+        return with_openacc(line, words);
+    }
     let offloading = if is_nested { None } else { line.for_offloading()? };
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();
@@ -26,7 +30,7 @@ pub fn take(line: &Line) -> Result<ExitCode> {
     }
     interrupt::install()?;
     if let Some(words) = offloading {
-        return through_clang(line, words);
+        return run_clang(line, words).map(end_as);
     }
     if line.offload.is_verbose {
         // CMake learns the system's folders and libraries from this line.
@@ -51,8 +55,24 @@ pub fn take(line: &Line) -> Result<ExitCode> {
     Ok(outcome.map_or_else(unchanged, Ok)?.finish())
 }
 
+fn with_openacc(line: &Line, words: &[OsString]) -> Result<ExitCode> {
+    let scratch = Scratch::within(&std::env::temp_dir())?;
+    let build = openacc::Build::new(line.compiler(), words, &scratch)?;
+    interrupt::install()?;
+    let status = match build.translate()? {
+        Next::Run(words) => run_clang(line, line.offloading(&words)?)?,
+        Next::End(status) => status,
+    };
+    drop(scratch);
+    Ok(end_as(status))
+}
+
+fn end_as(status: ExitStatus) -> ExitCode {
+    Captured { status, stdout: Vec::new(), stderr: Vec::new() }.finish()
+}
+
 /// The objects of a build in one step last only while clang runs. So clang is made to call us as its linker wrapper.
-fn through_clang(line: &Line, mut words: Vec<OsString>) -> Result<ExitCode> {
+fn run_clang(line: &Line, mut words: Vec<OsString>) -> Result<ExitStatus> {
     let scratch = Scratch::beside(line.output())?;
     let stand_in = scratch.join(STOCK_NAME);
     std::os::unix::fs::symlink(std::env::current_exe()?, &stand_in).map_err(Error::io("write", &stand_in))?;
@@ -63,8 +83,7 @@ fn through_clang(line: &Line, mut words: Vec<OsString>) -> Result<ExitCode> {
     let old = Old::of(line.output());
     let status = interrupt::run(clang).map_err(Error::io("run", line.program.as_ref()))?.status;
     old.restore_if_removed()?;
-    drop(scratch);
-    Ok(Captured { status, stdout: Vec::new(), stderr: Vec::new() }.finish())
+    Ok(status)
 }
 
 /// Standard input, in a form that can be read once for each link.

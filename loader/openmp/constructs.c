@@ -73,6 +73,11 @@ static struct unibin_llvm_site site(const struct location *where, int64_t device
 /* Anything but 0 makes the caller run the host's version. */
 int __tgt_target_kernel(const struct location *where, int64_t device, int32_t teams, int32_t threads, void *region,
                         void *arguments) {
+    if (device >> 56 == DIRECTIVE_TAG >> 56) {
+        const struct unibin_acc_directive *directive = (const void *)(device ^ DIRECTIVE_TAG);
+        unibin_llvm_require(unibin_llvm_acc_region(directive, where->source, region, teams, arguments));
+        return 0;
+    }
     struct unibin_llvm_site here = site(where, device);
     int ran = 0;
     (void)threads;

@@ -4,6 +4,7 @@
 #ifndef UNIBIN_OPENMP_INTERFACE_H
 #define UNIBIN_OPENMP_INTERFACE_H
 
+#include <unibin/detail/directives.h>
 #include <unibin/omp.h>
 
 /* ---- The loader's side: src/front/llvm ---- */
@@ -48,6 +49,17 @@ unibin_status unibin_llvm_push_component(void *list, const struct unibin_llvm_co
 unibin_status unibin_llvm_count_components(const void *list, int64_t *count);
 unibin_status unibin_llvm_shares_memory(int device, int *shares);
 unibin_status unibin_note_program(void *handle);
+
+/* A `device` clause with these top bits holds the address of an OpenACC directive. */
+#define DIRECTIVE_TAG ((int64_t)0x5a << 56)
+
+unibin_status unibin_llvm_acc_start(struct unibin_acc_directive *directive);
+unibin_status unibin_llvm_acc_data(const struct unibin_acc_directive *directive, int construct);
+unibin_status unibin_llvm_acc_region(const struct unibin_acc_directive *directive, const char *caller,
+                                     const void *region, int teams, const void *arguments);
+unibin_status unibin_llvm_is_in_place(int device, int *is_in_place);
+unibin_status unibin_llvm_follow(int device, const void *host, void **pointer);
+unibin_status unibin_llvm_get_free_memory(int device, size_t *bytes);
 
 /* ---- libomp's side ---- */
 

@@ -11,8 +11,8 @@ const SAXPY: &str = "cp $ROOT/examples/saxpy/*.c .; ln -s $SDK SDK";
 const APP: &str = "cp $ROOT/examples/saxpy/main.c .; linker-wrapper cc main.c all.o -o app";
 
 /// Each page that has commands, and what makes the files that they speak of.
-const PAGES: [(&str, &[&str]); 8] = [
-    ("README.md", &[SAXPY, "cp $ROOT/examples/openmp/spread.c prog.c"]),
+const PAGES: [(&str, &[&str]); 9] = [
+    ("README.md", &[SAXPY, "cp $ROOT/examples/openmp/spread.c prog.c; cp $ROOT/examples/openacc/jacobi.c ."]),
     ("docs/building.md", &[]),
     ("docs/debugging.md", &["cp $ROOT/examples/openmp/jacobi.c ."]),
     (
@@ -22,6 +22,7 @@ const PAGES: [(&str, &[&str]); 8] = [
             "mkdir include; packager extract all.o -o .; mv *sm_80.cubin k.sm_80.cubin; mv *.ptx k.ptx; mv *gfx90a* k.hsaco; mv *v3.so k.so",
         ],
     ),
+    ("docs/openacc.md", &["cp $ROOT/examples/openacc/jacobi.c ."]),
     ("docs/openmp.md", &["cp $ROOT/examples/openmp/jacobi.c ."]),
     ("docs/shipping.md", &[APP]),
     ("docs/troubleshooting.md", &[APP]),

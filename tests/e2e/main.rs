@@ -28,6 +28,8 @@ mod libraries;
 mod lifetimes;
 mod linkers;
 mod many_files;
+mod openacc_build;
+mod openacc_run;
 mod openmp_build;
 mod openmp_gpu;
 mod openmp_run;

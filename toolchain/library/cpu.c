@@ -13,6 +13,15 @@ int omp_get_device_num(void) { return (int)__unibin_environment[1]; }
 int omp_is_initial_device(void) { return 0; }
 void *llvm_omp_target_dynamic_shared_alloc(void) { return 0; }
 
+/* For OpenACC. A CPU has one gang. In place it is acc_device_host, and otherwise acc_device_not_host or acc_device_cpu.
+ */
+int omp_get_thread_num(void);
+int unibin_acc_gang_number(void) { return 0; }
+int unibin_acc_thread_number(void) { return omp_get_thread_num(); }
+/* The loader fills it. */
+EXPORTED unsigned long __unibin_shares_memory;
+int acc_on_device(int type) { return __unibin_shares_memory ? type == 2 : type == 4 || type == 16; }
+
 #ifdef UNIBIN_IN_PLACE
 int omp_get_max_teams(void), omp_get_max_threads(void), omp_get_num_procs(void), omp_get_active_level(void);
 void omp_set_max_active_levels(int levels);

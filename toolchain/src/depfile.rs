@@ -23,6 +23,16 @@ pub fn parse(text: &[u8]) -> Vec<PathBuf> {
     words.into_iter().skip(1).filter(|word| !word.is_empty()).map(|word| OsString::from_vec(word).into()).collect()
 }
 
+/// The rules in `text`, without the prerequisite `path` and its own empty rule.
+pub fn without(text: &[u8], path: &Path) -> Vec<u8> {
+    let (name, mut kept, mut done) = (escape(path), Vec::new(), 0);
+    for start in memchr::memmem::find_iter(text, &name) {
+        kept.extend(&text[done..start]);
+        done = start + name.len() + usize::from(text.get(start + name.len()) == Some(&b':'));
+    }
+    [&kept, &text[done..]].concat()
+}
+
 /// A rule for `output`, and an empty one for each prerequisite, so that deleting a header does not stop `make`.
 pub fn render<'a>(output: &Path, prerequisites: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
     let (mut rule, mut empty_rules) = ([&escape(output)[..], b":"].concat(), b"\n".to_vec());

@@ -17,8 +17,12 @@ const PRELUDE: &str = include_str!("../library/prelude.h");
 const OUTPUT: &str = include_str!("../library/output.c");
 const C_LIBRARY: [&str; 3] =
     [include_str!("../library/string.c"), include_str!("../library/math.c"), include_str!("../library/complex.c")];
-const OPENMP: [&str; 3] =
-    [include_str!("../library/amd_heap.c"), include_str!("../library/locks.c"), include_str!("../library/openmp.c")];
+const OPENMP: [&str; 4] = [
+    include_str!("../library/amd_heap.c"),
+    include_str!("../library/locks.c"),
+    include_str!("../library/openmp.c"),
+    include_str!("../library/openacc.c"),
+];
 
 /// The variables that the loader fills, or that all regions must share.
 pub const HEAP_STATE: &str = "__unibin_heap";

@@ -137,6 +137,7 @@ impl Cuda {
                     allocate_pinned: "cuMemHostAlloc",
                     allocate_managed: "cuMemAllocManaged",
                     free_pinned: "cuMemFreeHost",
+                    count_memory: "cuMemGetInfo_v2",
                     find_pinned: "cuMemHostGetDevicePointer_v2",
                     can_reach: "cuDeviceCanAccessPeer",
                     query_stream: "cuStreamQuery",

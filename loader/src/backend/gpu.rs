@@ -50,6 +50,7 @@ functions!(Common {
     allocate_pinned(*mut Address, usize, c_uint);
     allocate_managed(*mut Address, usize, c_uint);
     free_pinned(Address);
+    count_memory(*mut usize, *mut usize);
     find_pinned(*mut Address, Address, c_uint);
     can_reach(*mut c_int, c_int, c_int);
     query_stream(Stream);
@@ -195,6 +196,12 @@ impl<V: Vendor> Backend for Gpu<V> {
             ));
         }
         self.vendor.make_current(&self.device)
+    }
+
+    fn free_memory(&self) -> Option<Result<usize>> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: it only fills the two numbers.
+        Some(unsafe { call!(self.vendor, self.calls.count_memory, &raw mut free, &raw mut total) }.map(|()| free))
     }
 
     fn restore(&self, previous: usize) {

@@ -141,6 +141,7 @@ impl Hip {
                     allocate_pinned: "hipHostMalloc",
                     allocate_managed: "hipMallocManaged",
                     free_pinned: "hipHostFree",
+                    count_memory: "hipMemGetInfo",
                     find_pinned: "hipHostGetDevicePointer",
                     can_reach: "hipDeviceCanAccessPeer",
                     query_stream: "hipStreamQuery",
@@ -369,6 +370,7 @@ mod tests {
             common.allocate_pinned = hipHostMalloc(_, _, _);
             common.allocate_managed = hipMallocManaged(_, _, _);
             common.free_pinned = hipHostFree(_);
+            common.count_memory = hipMemGetInfo(_, _);
             common.find_pinned = hipHostGetDevicePointer(_, _, _);
             common.can_reach = hipDeviceCanAccessPeer(_, _, _);
             common.query_stream = hipStreamQuery(_);

@@ -248,6 +248,11 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// `None` if it has no memory of its own.
+    fn free_memory(&self) -> Option<Result<usize>> {
+        None
+    }
+
     /// Lets it reach the memory of another GPU of its vendor, if it can. Copies work either way.
     fn connect(&self, _peer: Handles) {}
 

@@ -17,6 +17,9 @@ enum Construct {
 }
 
 impl Construct {
+    /// By their numbers in `enum unibin_llvm_construct`.
+    const ALL: [Self; 3] = [Self::Enter, Self::Exit, Self::Update];
+
     /// An entry puts the device's address of each item into `addresses`.
     fn work<'a>(self, data: Data<'a>, addresses: &'a mut Addresses) -> Work<'a> {
         match self {

@@ -36,6 +36,13 @@ impl Device {
         })
     }
 
+    /// The bytes that can still be allocated. For a CPU that is all its memory but what the program has had from us.
+    pub fn free_memory(&'static self) -> Result<usize> {
+        self.empty_pool()?;
+        let taken = || lock(&HOST_VISIBLE).values().map(|memory| memory.size).sum();
+        self.current()?.free_memory().unwrap_or_else(|| Ok((self.properties.memory as usize).saturating_sub(taken())))
+    }
+
     /// If `attempt` finds no room, the pool gives back all that it has, until there is room or the pool stays empty.
     pub fn with_all_memory<T>(&'static self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         let mut result = attempt();

@@ -106,6 +106,12 @@ impl Table {
         Some((mapping.translate(address), mapping.created == self.clock))
     }
 
+    /// The host range that a pointer with the value `address` leads into, and whether a construct has mapped that.
+    pub fn extent(&self, address: usize) -> Option<(Range<usize>, bool)> {
+        self.pointed_into(address)
+            .map(|place| (self.mappings[place].host.clone(), self.mappings[place].memory.is_some()))
+    }
+
     /// Where `range` is on the device, if all of it is present.
     pub fn device_address(&self, range: &Range<usize>) -> Option<Address> {
         let copy = self.find(range).ok()?.map(|place| self.mappings[place].translate(range.start));

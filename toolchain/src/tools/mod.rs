@@ -103,6 +103,18 @@ impl Tools {
     }
 }
 
+/// The library through which programs read the syntax trees of the clang that has this folder of resources.
+pub fn libclang(resources: &Path) -> Result<PathBuf, Error> {
+    let (version, libraries) = (resources.file_name().unwrap_or_default(), resources.join("../.."));
+    let folders = [libraries.clone(), libraries.join("../lib64")];
+    let all =
+        folders.iter().flat_map(|folder| ["libclang.so*", "libclang-[0-9]*.so*"].map(|name| matching(folder, name)));
+    all.flatten().next().ok_or_else(|| {
+        let cause = format!("OpenACC needs libclang, which is not in {}", libraries.display());
+        missing(cause, &format!("install it with `apt install libclang1-{}`", version.display()))
+    })
+}
+
 fn ocml() -> Result<PathBuf, Error> {
     let roots = variable("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()]);
     let distribution = ["/usr/lib/*/amdgcn/bitcode/ocml.bc", "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode/ocml.bc"];

@@ -11,7 +11,7 @@ use crate::device::Device;
 use crate::error::{Result, error};
 use crate::exec::{Copying, Rectangle, geometry::LaunchSize, shutdown};
 use crate::front::Construct;
-use crate::front::llvm::{self, Arguments, Clauses, Component, Components, Site, Tables};
+use crate::front::llvm::{self, Arguments, Clauses, Component, Components, Directive, Site, Tables};
 use crate::front::native::{self, queues, target_tasks};
 use crate::runtime::{self, DEFAULT, Runtime};
 
@@ -299,8 +299,7 @@ super::interface! {
         give(ran, || llvm::target(one(site)?, region, teams, one(arguments)?).map(c_int::from))
     }
     fn unibin_llvm_data(site: *const Site, construct: c_int, clauses: *const Clauses) {
-        let construct = [Construct::Enter, Construct::Exit, Construct::Update][construct as usize];
-        llvm::data(one(site)?, construct, one(clauses)?)
+        llvm::data(one(site)?, Construct::ALL[construct as usize], one(clauses)?)
     }
     fn unibin_llvm_push_component(list: *mut Components, component: *const Component) {
         (*list).push(*one(component)?);
@@ -341,5 +340,30 @@ super::interface! {
     }
     fn unibin_release_pool(device: c_int) {
         on(device).and_then(|device| device.empty_pool().map_err(|error| error.within(device)))
+    }
+
+    fn unibin_llvm_acc_start(directive: *mut Directive) {
+        (*directive).start()
+    }
+    fn unibin_llvm_acc_data(directive: *const Directive, construct: c_int) {
+        one(directive)?.move_data(Construct::ALL[construct as usize])
+    }
+    fn unibin_llvm_acc_region(
+        directive: *const Directive,
+        caller: usize,
+        region: usize,
+        teams: c_int,
+        arguments: *const Arguments,
+    ) {
+        one(directive)?.run_region(caller, region, teams, one(arguments)?)
+    }
+    fn unibin_llvm_is_in_place(device: c_int, is_in_place: *mut c_int) {
+        give(is_in_place, || on(device).map(|device| (device.works_in_place() || device.kind() == DeviceType::Host).into()))
+    }
+    fn unibin_llvm_follow(device: c_int, host: usize, pointer: *mut Address) {
+        give(pointer, || Ok(on(device)?.follow(host).unwrap_or(0)))
+    }
+    fn unibin_llvm_get_free_memory(device: c_int, bytes: *mut usize) {
+        give(bytes, || on(device)?.free_memory())
     }
 }

@@ -250,6 +250,8 @@ impl Opened<'_> {
         if image.device.kind().is_gpu() {
             image.start_device_library(&functions, device_count)?;
             starter.map_or(Ok(()), |starter| image.construct(starter, &constructors))?;
+        } else {
+            image.write_global(c"__unibin_shares_memory", &[image.device.works_in_place().into()])?;
         }
         Ok(image)
     }

@@ -44,6 +44,7 @@ type Mapper = unsafe extern "C" fn(list: *mut c_void, usize, usize, i64, u64, *c
 
 /// `struct unibin_llvm_clauses`, which is also how a region's arguments start. Each list has `count` elements.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct Clauses {
     pub version: u32,
     count: u32,
@@ -85,7 +86,7 @@ type List<T> = SmallVec<[T; 12]>;
 /// The construct's own items, in their order, and then those that its mappers and strides stand for.
 pub struct Maps<'a> {
     pub device: &'static Device,
-    site: &'a Site,
+    pub site: &'a Site,
     pub components: List<Component>,
     items: List<Argument>,
     /// The start of the array or the struct that each item is a part of.
@@ -238,6 +239,33 @@ impl<'a> Maps<'a> {
         }
         self.components.push(component);
         Ok(())
+    }
+
+    /// Adds an item that clang has not passed. Its name is as a component's.
+    pub fn add(&mut self, name: *const c_char, item: Argument, base: usize) {
+        self.components.push(Component { base, start: item.address, size: item.size as i64, kind: 0, name });
+        self.items.push(item);
+        self.bases.push(base);
+    }
+
+    /// Has the pointer at `slot`, which holds `value`, attached to the data at `start`.
+    pub fn attach(&mut self, name: *const c_char, [slot, value, start]: [usize; 3], only_if_new: bool) {
+        self.pointers.push(Pointer { slot, item: self.items.len(), only_if_new, is_parameter: false });
+        self.add(name, Argument { address: start, size: 0, flags: Argument::VALUE }, value);
+    }
+
+    /// Makes clang's items move no data, but for those that it has added by its own rules, or that are `close`. `section_of` may say where
+    /// the data starts that a base stands for.
+    pub fn only_translate(&mut self, section_of: impl Fn(usize) -> Option<usize>) {
+        let each = self.items.iter_mut().zip(&self.components).zip(&self.bases);
+        for ((item, component), &base) in each.filter(|((item, _), _)| item.is_mapped()) {
+            let moves_data =
+                component.has(bits::IMPLICIT | bits::CLOSE) && !component.has(bits::MEMBER_OF) && item.size > 0;
+            if !moves_data {
+                item.flags = Argument::CLAUSE | Argument::IMPLICIT | Argument::NO_CREATE | Argument::MEMBER;
+                (item.address, item.size) = section_of(base).map_or((item.address, item.size), |start| (start, 0));
+            }
+        }
     }
 
     #[inline]

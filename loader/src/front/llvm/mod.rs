@@ -3,11 +3,13 @@
 //! `openmp/` in this crate has the C functions that such a program calls, which forward here. Constructs block: libomp
 //! has made a task of any that has `nowait` or `depend`.
 
+mod directive;
 mod image;
 mod library;
 mod maps;
 mod region;
 mod sanitizer;
+mod sections;
 mod teams;
 
 use std::collections::BTreeSet;
@@ -25,6 +27,7 @@ use crate::front::Construct;
 use crate::log::{self, Level, log};
 use crate::runtime::{DEFAULT, HOST};
 use crate::{environment, sync::lock};
+pub use directive::Directive;
 use library::Library;
 pub use library::{Tables, register, runtime, unregister};
 use maps::Maps;
@@ -146,7 +149,13 @@ pub unsafe fn target(site: &Site, address: usize, teams: c_int, arguments: &Argu
         }
         device.map_or(Ok(false), |device| {
             // SAFETY: passed on to the caller.
-            unsafe { region::run(device, site, find, teams != -1, arguments) }.map(|()| true)
+            unsafe {
+                region::check_version(arguments)?;
+                let mut maps = Maps::new(device, site);
+                maps.read(&arguments.clauses)?;
+                maps.copy_holders(&arguments.clauses);
+                region::run(&maps, find, teams != -1, arguments, None).map(|()| true)
+            }
         })
     };
     // SAFETY: passed on to the caller.

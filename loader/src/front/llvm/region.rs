@@ -6,13 +6,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use unibin_format::Printable;
 
-use super::Site;
 use super::image::Image;
 use super::library::Library;
 use super::maps::{Clauses, Component, Maps, bits};
 use super::teams::{Mode, Sizing};
 use crate::backend::{ALIGNMENT, Address, Direction, Geometry, Sharing, Transfer};
-use crate::device::Device;
 use crate::environment;
 use crate::error::{Result, error};
 use crate::exec::{self, Call, Submission, Work};
@@ -24,12 +22,13 @@ const NOWAIT: u64 = 1;
 
 /// What clang passes for a region. Past `clauses.version`, the layout is that of [`VERSION`].
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct Arguments {
-    clauses: Clauses,
-    trip_count: u64,
+    pub clauses: Clauses,
+    pub trip_count: u64,
     flags: u64,
-    teams: [u32; 3],
-    threads: [u32; 3],
+    pub teams: [u32; 3],
+    pub threads: [u32; 3],
     shared_bytes: u32,
 }
 
@@ -92,7 +91,7 @@ impl Region {
     }
 }
 
-fn is_private(component: &Component) -> bool {
+pub fn is_private(component: &Component) -> bool {
     component.has(bits::PRIVATE) && !component.has(bits::LITERAL)
 }
 
@@ -101,15 +100,8 @@ fn private_size(component: &Component) -> usize {
     (component.start % ALIGNMENT + component.size as usize).next_multiple_of(ALIGNMENT)
 }
 
-/// # Safety
-/// The arguments are what clang passes for the region that `find` gives the library and the place of.
-pub unsafe fn run(
-    device: &'static Device,
-    site: &Site,
-    find: impl FnOnce() -> Result<(Arc<Library>, usize)>,
-    has_teams: bool,
-    arguments: &Arguments,
-) -> Result {
+/// Refuses arguments whose layout is not known.
+pub fn check_version(arguments: &Arguments) -> Result {
     let version = arguments.clauses.version;
     if version != VERSION {
         return Err(error!(
@@ -118,7 +110,21 @@ pub unsafe fn run(
              help: build with clang 19 to 22"
         ));
     }
-    let (library, place) = find()?;
+    Ok(())
+}
+
+/// # Safety
+/// The arguments are what clang passes for the region that `find` gives the library and the place of, and `maps` has
+/// read them.
+#[inline]
+pub unsafe fn run(
+    maps: &Maps<'_>,
+    find: impl FnOnce() -> Result<(Arc<Library>, usize)>,
+    has_teams: bool,
+    arguments: &Arguments,
+    queue: Option<i32>,
+) -> Result {
+    let (device, site, (library, place)) = (maps.device, maps.site, find()?);
     let image = library.image(device)?;
     // SAFETY: passed on to the caller, which is the region's own code, so its file is loaded.
     unsafe {
@@ -132,19 +138,16 @@ pub unsafe fn run(
                 image.regions[place].get_or_init(|| loaded)
             }
         };
-        let mut maps = Maps::new(device, site);
-        maps.read(&arguments.clauses)?;
-        maps.copy_holders(&arguments.clauses);
         let (own, has_reduction) = (&maps.components[..arguments.clauses.len()], region.reduction_bytes > 0);
         let privates: usize = own.iter().filter(|component| is_private(component)).map(private_size).sum();
         let call = Call {
             kernel: &region.kernel,
             geometry: region.geometry(has_teams, arguments),
             scratch_bytes: privates + if has_reduction { ALIGNMENT + region.reduction_bytes } else { 0 },
-            arguments: &mut Words { maps: &maps, own, has_reduction, words: SmallVec::new() },
+            arguments: &mut Words { maps, own, has_reduction, words: SmallVec::new() },
             foreign_stream: None,
         };
-        Submission { device, work: Work::Launch(maps.data(), call), origin: &maps }.run()
+        Submission { device, work: Work::Launch(maps.data(), call), origin: maps }.run_or_enqueue(queue)
     }
 }
 

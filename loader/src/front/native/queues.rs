@@ -22,6 +22,8 @@ use crate::table::{Argument, Count};
 pub const NOVAL: i32 = -1;
 pub const SYNC: i32 = -2;
 pub const INITIAL: i32 = -3;
+/// What `acc_get_default_async` calls that queue, since programs expect a number from 0.
+const INITIAL_BY_NUMBER: i32 = 1 << 30;
 
 thread_local! {
     static DEFAULT_QUEUE: Cell<i32> = const { Cell::new(INITIAL) };
@@ -36,9 +38,10 @@ pub fn set_default_queue(queue: i32) -> Result {
 }
 
 /// The queue that an `async` argument names; `None` for no queue.
-fn resolve(queue: i32) -> Result<Option<i32>> {
+pub fn resolve(queue: i32) -> Result<Option<i32>> {
     match if queue == NOVAL { default_queue() } else { queue } {
         SYNC => Ok(None),
+        INITIAL_BY_NUMBER => Ok(Some(INITIAL)),
         queue @ (INITIAL | 0..) => Ok(Some(queue)),
         other => Err(error!(Argument, "{other} is not a queue\nhelp: give a number from 0, or UNIBIN_ACC_SYNC")),
     }

@@ -1,0 +1,50 @@
+//! OpenACC's directives, translated into calls to the loader for data, and into OpenMP target regions for compute.
+//!
+//! [`syntax`] reads a directive. [`plan`] decides what becomes of a compute construct, given some [`facts`] about the
+//! code around it. None of those knows a language or does I/O. [`c`] gathers the facts and prints the text for C and C++.
+
+pub mod c;
+pub mod facts;
+pub mod plan;
+pub mod polynomial;
+pub mod syntax;
+
+/// How much a message matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// It says what has been done, for those who ask.
+    Note,
+    /// The code is right, and slower than its directives ask for.
+    Warning,
+    /// The code cannot be translated.
+    Error,
+}
+
+/// Something to tell the user about a place in the source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    /// How much it matters.
+    pub severity: Severity,
+    /// An offset in the text. Within a directive's line it stands for that directive.
+    pub at: usize,
+    /// The word of the directive that it is about, if it is about one.
+    pub word: String,
+    /// What is the matter.
+    pub text: String,
+    /// What to write instead.
+    pub help: String,
+}
+
+impl Message {
+    pub(crate) fn error(at: usize, text: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, at, word: String::new(), text: text.into(), help: help.into() }
+    }
+
+    pub(crate) fn note(at: usize, text: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::error(at, text, "") }
+    }
+
+    pub(crate) fn about(self, word: &str) -> Self {
+        Self { word: word.into(), ..self }
+    }
+}

@@ -1,0 +1,45 @@
+//! Showing the translator's messages as a compiler would.
+
+use unibin_directives::c::Preprocessed;
+use unibin_directives::{Message, Severity};
+use unibin_format::Printable;
+
+/// Prints `FILE:LINE:COLUMN: SEVERITY: TEXT`, and any help.
+pub fn print(source: &Preprocessed, message: &Message) {
+    let location = source.locate(message);
+    let (line, column) = location.column.map(|column| (location.line, column)).unwrap_or_else(|| {
+        let text = std::fs::read(&location.file).unwrap_or_default();
+        find_in_directive(&String::from_utf8_lossy(&text), location.line, &message.word)
+    });
+    let severity = match message.severity {
+        Severity::Note => "note",
+        Severity::Warning => "warning",
+        Severity::Error => "error",
+    };
+    eprintln!(
+        "{}:{line}:{column}: {severity}: {}",
+        Printable(&location.file.to_string_lossy()),
+        Printable(&message.text)
+    );
+    if !message.help.is_empty() {
+        eprintln!("help: {}", Printable(&message.help));
+    }
+}
+
+/// The line and the column of a word in the directive that starts on line `first`; or else of the directive.
+fn find_in_directive(text: &str, first: usize, word: &str) -> (usize, usize) {
+    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let mut start = None;
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()).skip(first.saturating_sub(1)) {
+        start = start.or(Some((number, line.len() - line.trim_start().len() + 1)));
+        let is_whole = |&(at, _): &(usize, &str)| {
+            !line[..at].ends_with(is_letter) && !line[at + word.len()..].starts_with(is_letter)
+        };
+        if let Some((at, _)) = line.match_indices(word).find(is_whole).filter(|_| !word.is_empty()) {
+            return (number, at + 1);
+        } else if !line.trim_end().ends_with('\\') {
+            break;
+        }
+    }
+    start.unwrap_or((first, 1))
+}
