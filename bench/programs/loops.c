@@ -1,14 +1,16 @@
 /* loops saxpy|jacobi|blur N: prints the seconds that one pass of the example's kernel takes. -fopenmp builds the peer,
- * or with -DTARGET the same loops as target regions. */
+ * or with -DTARGET the same loops as target regions; -fopenacc builds them with its own directives. */
 #include <math.h>
 #include <stdint.h>
 
 #include "timing.h"
 
-#ifdef _OPENMP
+#if defined(_OPENMP) || defined(_OPENACC)
 static void saxpy(int64_t n, float a, const float *x, float *y) {
 #ifdef TARGET
 #pragma omp target teams TARGET map(to : x[0 : n]) map(tofrom : y[0 : n])
+#elif defined(_OPENACC)
+#pragma acc parallel loop copyin(x[0 : n]) copy(y[0 : n])
 #else
 #pragma omp parallel for
 #endif
@@ -19,6 +21,8 @@ static double jacobi(int64_t n, const double *restrict old, double *restrict nex
     double change = 0;
 #ifdef TARGET
 #pragma omp target teams TARGET reduction(max : change) map(to : old[0 : n * n]) map(tofrom : next[0 : n * n])
+#elif defined(_OPENACC)
+#pragma acc parallel loop reduction(max : change) copyin(old[0 : n * n]) copy(next[0 : n * n])
 #else
 #pragma omp parallel for reduction(max : change)
 #endif

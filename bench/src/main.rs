@@ -3,6 +3,7 @@
 mod chart;
 mod fat_binaries;
 mod large_project;
+mod openacc;
 
 use unibin_tests::{Case, Machine, tool};
 
@@ -217,6 +218,7 @@ fn main() {
         ("cpu", cpu_regions),
         ("link", link),
         ("openmp", openmp),
+        ("openacc", openacc::measure),
         ("large", large_project::measure),
         ("fat", fat_binaries::measure),
         ("gpu", gpu),
