@@ -42,7 +42,9 @@ pub(crate) fn link(plan: &Plan<'_>, level: CpuLevel, bench: &Workbench<'_>) -> R
     // Its name goes into the image.
     let support = bench.scratch.join(format!("{level}/cpu.c"));
     files::create(&support, |file| file.write_all(source.as_bytes()))?;
-    link.arg(support).args(plan.cpu_linker_flags.iter().flat_map(|flag| ["-Xlinker".as_ref(), flag.as_os_str()]));
+    // The driver may be clang++.
+    link.arg("-xc").arg(support);
+    link.args(plan.cpu_linker_flags.iter().flat_map(|flag| ["-Xlinker".as_ref(), flag.as_os_str()]));
     bench.make(link, "image", &plan.cause()).map_err(|error| {
         let scratch = bench.scratch.join("");
         let names = objects
