@@ -41,7 +41,7 @@ fn main() {
     // A library that links the archive should not export our functions as its own.
     run(Command::new("ld").args(["-r", "-o", "unibin.o", "whole.o", &hiding(&functions, "all")]));
     compile_c(&loader, "openmp", &["constructs.c", "tasks.c", "memory.c", "interop.c", "extensions.c"]);
-    compile_c(&loader, "openacc", &["devices.c", "directives.c", "routines.c"]);
+    compile_c(&loader, "openacc", &["devices.c", "directives.c", "fortran.c", "routines.c"]);
     run(Command::new("ar").args(["crsD", "libunibin.a", "unibin.o", "openacc.o"]));
 }
 

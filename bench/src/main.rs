@@ -2,6 +2,7 @@
 
 mod chart;
 mod fat_binaries;
+mod fortran;
 mod large_project;
 mod openacc;
 
@@ -219,6 +220,7 @@ fn main() {
         ("link", link),
         ("openmp", openmp),
         ("openacc", openacc::measure),
+        ("fortran", fortran::measure),
         ("large", large_project::measure),
         ("fat", fat_binaries::measure),
         ("gpu", gpu),

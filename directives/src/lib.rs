@@ -1,10 +1,12 @@
 //! OpenACC's directives, translated into calls to the loader for data, and into OpenMP target regions for compute.
 //!
 //! [`syntax`] reads a directive. [`plan`] decides what becomes of a compute construct, given some [`facts`] about the
-//! code around it. None of those knows a language or does I/O. [`c`] gathers the facts and prints the text for C and C++.
+//! code around it. None of those knows a language or does I/O. [`c`] gathers the facts and prints the text for C and C++,
+//! and [`fortran`] for Fortran.
 
 pub mod c;
 pub mod facts;
+pub mod fortran;
 pub mod plan;
 pub mod polynomial;
 pub mod syntax;

@@ -14,7 +14,7 @@ use unibin_common::files::{self, Scratch};
 use unibin_containers::read::input;
 
 use crate::offload_flags::{self, Offload};
-use crate::{openacc, own_flags::OwnFlags, program, response};
+use crate::{own_flags::OwnFlags, program, request, response};
 use unibin_toolchain::cpu::level;
 use unibin_toolchain::tools::{self, versions::Version};
 
@@ -55,7 +55,7 @@ pub struct Line {
     flags: Vec<OsString>,
     pub own: OwnFlags,
     pub offload: Offload,
-    clang_version: OnceLock<Option<Version>>,
+    about: OnceLock<String>,
 }
 
 /// What a link is given beyond the user's line.
@@ -102,7 +102,7 @@ impl Line {
             None => ("cc".into(), true),
         };
         let flags = words.iter().flat_map(for_linker).collect();
-        Ok(Self { program, is_driver, flags, given, words, own, offload, clang_version: OnceLock::new() })
+        Ok(Self { program, is_driver, flags, given, words, own, offload, about: OnceLock::new() })
     }
 
     /// If this asks a compiler driver for OpenMP offloading, the arguments that it needs for that.
@@ -118,15 +118,19 @@ impl Line {
         [std::slice::from_ref(&self.program), &self.words[..self.lead()]].concat()
     }
 
-    /// The compiler's version, if it is clang.
-    fn clang_version(&self) -> Result<Option<Version>, Error> {
-        if let Some(&known) = self.clang_version.get() {
+    /// What the compiler says that it is.
+    pub fn about(&self) -> Result<&str, Error> {
+        if let Some(known) = self.about.get() {
             return Ok(known);
         }
         let mut compiler = Command::new(&self.program);
         compiler.args(&self.words[..self.lead()]).arg("--version");
-        let version = Version::told_by(&tools::output(compiler)?.unwrap_or_default());
-        Ok(*self.clang_version.get_or_init(|| version))
+        let said = tools::output(compiler)?.unwrap_or_default();
+        Ok(self.about.get_or_init(|| said))
+    }
+
+    fn clang_version(&self) -> Result<Option<Version>, Error> {
+        self.about().map(Version::told_by)
     }
 
     /// Arguments that ask for offloading, as this line's compiler needs them.
@@ -136,9 +140,26 @@ impl Line {
         offload_flags::rewrite(words, version, |flags| level::of_flags(&self.program, launcher, flags))
     }
 
+    /// If this asks flang for offloading, the compiler's own arguments.
+    pub fn for_flang(&self) -> Result<Option<&[OsString]>, Error> {
+        let has = |start: &str| self.words.iter().any(|word| word.as_bytes().starts_with(start.as_bytes()));
+        let is_asked = offload_flags::asks_for_offloading(&self.program, &self.words)
+            || request::asks_for_openacc(&self.words)
+            || has("-mp") && has("--offload-arch=");
+        // Its objects may have device code. Once a clang is chosen for that, it is an ordinary link.
+        let only_links = has("-fopenmp")
+            && !self.is_not_a_link()
+            && environment::variable("UNIBIN_CLANG").is_none()
+            && request::Request::new(&self.words[self.lead()..], false)
+                .is_ok_and(|own| own.arguments.iter().all(|own| own.source.is_none()));
+        let wanted = if is_asked { "flang version " } else { "flang version 22." };
+        Ok((self.is_driver && (is_asked || only_links) && self.about()?.contains(wanted))
+            .then(|| &self.words[self.lead()..]))
+    }
+
     /// If this asks clang for OpenACC, the compiler's own arguments. Other compilers keep their own OpenACC.
     pub fn for_openacc(&self) -> Result<Option<&[OsString]>, Error> {
-        let is_asked = self.is_driver && openacc::asks_for_openacc(&self.words) && self.clang_version()?.is_some();
+        let is_asked = self.is_driver && request::asks_for_openacc(&self.words) && self.clang_version()?.is_some();
         Ok(is_asked.then(|| &self.words[self.lead()..]))
     }
 

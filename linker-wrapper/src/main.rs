@@ -1,6 +1,7 @@
 //! The `linker-wrapper` program: stands in front of a compiler driver or a linker, or in the linker's place.
 
 mod capture;
+mod fortran;
 mod large;
 mod line;
 mod link;
@@ -11,6 +12,7 @@ mod own_flags;
 mod precompiled;
 mod program;
 mod report;
+mod request;
 mod response;
 mod route;
 mod sdk;

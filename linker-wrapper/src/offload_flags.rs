@@ -160,6 +160,35 @@ pub fn rewrite(
     Ok(kept)
 }
 
+/// The targets that a line names, and the record for its objects.
+pub fn targets(
+    words: &[OsString],
+    version: Version,
+    level_of: impl Fn(&[&OsString]) -> Result<CpuLevel, Error>,
+) -> Result<(Vec<Target>, BuildRecord), Error> {
+    let (mut names, mut targets) = (Vec::from_iter(values(words, "--offload-arch=")), BTreeSet::new());
+    for triple in values(words, "-fopenmp-targets=") {
+        if !x86::is_triple(triple) && !names.iter().any(|name| triple_of(name).map(family) == Some(family(triple))) {
+            return Err(
+                Error::input(format!("no architecture is named for {triple}")).help("name one in --offload-arch")
+            );
+        }
+        names.extend((x86::is_triple(triple) && !names.contains(&"cpu")).then_some("host"));
+    }
+    if names.contains(&"portable") {
+        targets.extend(version.portable_gpus());
+        names.iter_mut().filter(|name| **name == "portable").for_each(|name| *name = "cpu");
+    }
+    for name in names.iter().filter(|name| triple_of(name) != Some(x86::OPENMP_TRIPLE)) {
+        targets.insert(name.parse()?);
+    }
+    let cpu = CpuPlan::of(words, &names, level_of)?;
+    let has_cpu = names.iter().any(|name| triple_of(name) == Some(x86::OPENMP_TRIPLE));
+    targets.extend(cpu.levels.into_iter().filter(|_| has_cpu).map(Target::Host));
+    targets.iter().try_for_each(|target| version.check(target))?;
+    Ok((targets.into_iter().collect(), cpu.record))
+}
+
 fn gpu_flags(words: &[OsString], targets: &[Target]) -> Vec<String> {
     // clang gives one version of PTX to every architecture. Each gets its own when it is linked.
     let versions = targets.iter().filter_map(|target| if let Target::Cubin(sm) = target { Some(*sm) } else { None });

@@ -23,7 +23,7 @@ pub fn expand(words: impl IntoIterator<Item = OsString, IntoIter: DoubleEndedIte
     expanded
 }
 
-fn split(text: &[u8]) -> Vec<OsString> {
+pub fn split(text: &[u8]) -> Vec<OsString> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
     let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).iter().copied();
     while let Some(byte) = bytes.next() {

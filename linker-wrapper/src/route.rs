@@ -12,6 +12,7 @@ use unibin_common::files::{Old, Provisional, Scratch};
 use unibin_common::interrupt;
 
 use crate::capture::{self, Captured};
+use crate::fortran;
 use crate::line::Line;
 use crate::link::DeviceLink;
 use crate::offload_flags::STOCK_NAME;
@@ -20,6 +21,10 @@ use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
     let (has_images, is_nested) = (line.images().next().is_some(), environment::variable(capture::NESTED).is_some());
+    if let Some(words) = if is_nested { None } else { line.for_flang()? } {
+        interrupt::install()?;
+        return Ok(end_as(fortran::run(line, words)?));
+    }
     if let Some(words) = if is_nested { None } else { line.for_openacc()? } {
         return with_openacc(line, words);
     }

@@ -11,10 +11,11 @@ const SAXPY: &str = "cp $ROOT/examples/saxpy/*.c .; ln -s $SDK SDK";
 const APP: &str = "cp $ROOT/examples/saxpy/main.c .; linker-wrapper cc main.c all.o -o app";
 
 /// Each page that has commands, and what makes the files that they speak of.
-const PAGES: [(&str, &[&str]); 9] = [
+const PAGES: [(&str, &[&str]); 10] = [
     ("README.md", &[SAXPY, "cp $ROOT/examples/openmp/spread.c prog.c; cp $ROOT/examples/openacc/jacobi.c ."]),
     ("docs/building.md", &[]),
     ("docs/debugging.md", &["cp $ROOT/examples/openmp/jacobi.c ."]),
+    ("docs/fortran.md", &["cp $ROOT/examples/fortran/* ."]),
     (
         "docs/kernels.md",
         &[

@@ -17,6 +17,7 @@ mod docs;
 mod earlier_release;
 mod examples;
 mod foreign;
+mod fortran;
 mod gate;
 mod golden;
 mod hardware;

@@ -7,7 +7,7 @@ use crate::{GFX90A, clang_22};
 const ALL: &str = "-fopenacc --offload-arch=sm_70,gfx90a,cpu";
 
 /// The CPU in place, the host path, the CPU with memory of its own, and both GPUs.
-fn machines() -> [Machine; 5] {
+pub fn machines() -> [Machine; 5] {
     let separate = |device| Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory");
     let host = Machine::of("sm_80").with("ACC_DEVICE_TYPE", "host");
     [Machine::bare(), host, separate("cpu"), separate("sm_80"), separate(GFX90A)]

@@ -8,6 +8,7 @@ mod cache;
 pub mod cpu;
 mod debug_info;
 pub mod depfile;
+pub mod fortran;
 mod ir;
 pub mod kernels;
 mod library;

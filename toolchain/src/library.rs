@@ -15,13 +15,19 @@ const BROKEN: &str = "the device support library does not compile";
 
 const PRELUDE: &str = include_str!("../library/prelude.h");
 const OUTPUT: &str = include_str!("../library/output.c");
-const C_LIBRARY: [&str; 3] =
-    [include_str!("../library/string.c"), include_str!("../library/math.c"), include_str!("../library/complex.c")];
-const OPENMP: [&str; 4] = [
+pub const LOOPS: &str = include_str!("../library/loops.c");
+const C_LIBRARY: [&str; 4] = [
+    include_str!("../library/string.c"),
+    include_str!("../library/math.c"),
+    include_str!("../library/complex.c"),
+    include_str!("../library/fortran.c"),
+];
+const OPENMP: [&str; 5] = [
     include_str!("../library/amd_heap.c"),
     include_str!("../library/locks.c"),
     include_str!("../library/openmp.c"),
     include_str!("../library/openacc.c"),
+    LOOPS,
 ];
 
 /// The variables that the loader fills, or that all regions must share.
@@ -35,7 +41,7 @@ pub struct Part {
 }
 
 impl Part {
-    /// `mem*`, `str*`, `<math.h>` and `<complex.h>`.
+    /// `mem*`, `str*`, `<math.h>`, `<complex.h>`, and the like of Fortran.
     pub fn c_library(target: &Target, bench: &Workbench<'_>) -> Result<Self, Error> {
         Self::of(&C_LIBRARY, target, bench)
     }

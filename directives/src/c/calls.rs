@@ -7,18 +7,6 @@ use crate::Message;
 use crate::plan::Placed;
 use crate::syntax::{Clause, Directive, Kind};
 
-/// What `device_type` may name, and the value of `acc_device_t` for each.
-const DEVICE_TYPES: [(&str, i32); 8] = [
-    ("*", -1),
-    ("default", 1),
-    ("host", 2),
-    ("multicore", 2),
-    ("not_host", 4),
-    ("nvidia", 5),
-    ("radeon", 8),
-    ("cpu", 16),
-];
-
 /// One directive's `struct unibin_acc_directive`.
 pub struct Calls<'a> {
     pub placed: &'a Placed<'a>,
@@ -37,24 +25,7 @@ pub fn variable_name(at: usize) -> String {
 }
 
 fn flags(clause: &Clause, directive: &Directive) -> String {
-    let own = match clause.name {
-        "copy" => "to from",
-        "copyin" | "device" => "to",
-        "copyout" | "self" => "from",
-        "present" => "present",
-        "no_create" => "no_create",
-        "attach" | "detach" => "attached",
-        _ => "",
-    };
-    let is_update = directive.kind == Kind::Update;
-    let further = [
-        ("zero", clause.is("zero")),
-        ("always", clause.is("always") || clause.is("alwaysin") || clause.is("alwaysout")),
-        ("finalize", directive.has("finalize")),
-        ("present", is_update && !directive.has("if_present")),
-    ];
-    let all = own.split_whitespace().chain(further.into_iter().filter(|flag| flag.1).map(|flag| flag.0));
-    all.fold("0".into(), |all, flag| format!("{all} | unibin_acc_{flag}"))
+    directive.flags_of(clause).iter().fold("0".into(), |all, flag| format!("{all} | unibin_acc_{flag}"))
 }
 
 impl<'a> Calls<'a> {
@@ -110,19 +81,10 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// Clauses for some devices only are met by waiting for everything.
-    fn has_unusual_timing(&self) -> bool {
-        self.placed
-            .directive
-            .clauses
-            .iter()
-            .any(|clause| clause.is_for_some_devices && ["async", "wait"].contains(&clause.name))
-    }
-
     /// Declares it, once all parts have been added. `cleanup` is called when its scope ends.
     pub fn declaration(&self, cleanup: Option<&str>) -> String {
         let (directive, Self { name, source, outer, .. }) = (self.placed.directive, self);
-        let queue = match directive.clause("async").filter(|_| !self.has_unusual_timing()) {
+        let queue = match directive.clause("async").filter(|_| !self.placed.directive.has_unusual_timing()) {
             None => "-2",
             Some(clause) => clause.arguments.first().map_or("-1", String::as_str),
         };
@@ -150,7 +112,7 @@ impl<'a> Calls<'a> {
 
     pub fn waits(&self) -> String {
         let wait = |clause: &Clause| {
-            let queues = if self.has_unusual_timing() { &[][..] } else { &clause.arguments };
+            let queues = if self.placed.directive.has_unusual_timing() { &[][..] } else { &clause.arguments };
             let list: String = queues.iter().map(|queue| format!("(int)({queue}), ")).collect();
             let (device, count) = (clause.device.as_deref().unwrap_or("-1"), queues.len());
             let address = if count == 0 { "0" } else { "__unibin_queues" };
@@ -160,7 +122,12 @@ impl<'a> Calls<'a> {
             )
         };
         let all = format!("unibin_acc_await(&{}, -1, 0, 0);\n", self.name);
-        self.placed.directive.all("wait").map(wait).chain(self.has_unusual_timing().then_some(all)).collect()
+        self.placed
+            .directive
+            .all("wait")
+            .map(wait)
+            .chain(self.placed.directive.has_unusual_timing().then_some(all))
+            .collect()
     }
 
     pub fn fill(&self) -> String {
@@ -192,22 +159,7 @@ impl<'a> Calls<'a> {
     /// `init`, `shutdown` and `set`.
     pub fn devices(self) -> Result<String, Message> {
         let directive = self.placed.directive;
-        let number_of = |name: &String| {
-            let known =
-                DEVICE_TYPES.iter().find(|known| known.0.eq_ignore_ascii_case(name.trim_start_matches("acc_device_")));
-            let help = format!("write one of: {}", DEVICE_TYPES.map(|known| known.0).join(", "));
-            known.map(|known| known.1).ok_or_else(|| {
-                Message::error(self.placed.at, format!("`{name}` is not a type of device"), help).about(name)
-            })
-        };
-        let mut types: Vec<_> = directive
-            .all("device_type")
-            .flat_map(|clause| &clause.arguments)
-            .map(number_of)
-            .collect::<Result<_, _>>()?;
-        if types.is_empty() && (directive.kind != Kind::Set || directive.has("device_num")) {
-            types.push(-1);
-        }
+        let types = directive.device_types(self.placed.at)?;
         let number = directive.value("device_num").unwrap_or("-1");
         let call = |kind: &i32| match directive.kind {
             Kind::Init => format!("unibin_acc_start_devices({kind}, {number});\n"),

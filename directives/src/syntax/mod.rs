@@ -1,8 +1,10 @@
 //! A directive's text, read into its name and its clauses. Expressions stay text, for the language's compiler to read.
 
+mod meaning;
 mod parse;
 mod rules;
 
+pub(crate) use parse::with_blanks;
 pub use parse::{MOST_BYTES, parse};
 
 /// What a directive is, going by its first words. A combined construct also has [`Directive::has_loop`].
@@ -52,7 +54,7 @@ pub struct Directive {
 }
 
 /// One clause.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Clause {
     /// Its name in OpenACC 3.3, whichever older one was written.
     pub name: &'static str,

@@ -44,6 +44,27 @@ pub fn parse(text: &str) -> Result<Directive, Message> {
     check(&directive, name).map(|()| directive)
 }
 
+/// Separates the words of a directive that is written with no blanks.
+pub fn with_blanks(text: &str) -> String {
+    let starts = |known: &(&'static str, Kind, bool)| Some((*known, text.strip_prefix(&known.0.replace(' ', ""))?));
+    let Some(((name, kind, has_loop), mut rest)) = rules::DIRECTIVES.iter().find_map(starts) else {
+        return text.into();
+    };
+    let mut result = name.to_owned();
+    while !rest.is_empty() {
+        let word = &rest[..rest.find(['(', ',']).unwrap_or(rest.len())];
+        let is_whole = rules::clauses(kind, has_loop).any(|known| known == rules::modern(word));
+        let first = rules::clauses(kind, has_loop).filter(|known| !is_whole && word.starts_with(known)).map(str::len);
+        let length = match rest.strip_prefix('(') {
+            Some(opened) => separators(opened, b')').next().map_or(rest.len(), |close| close + 2),
+            None => first.max().unwrap_or(word.len().max(1)),
+        };
+        result.extend([" ", &rest[..length]]);
+        rest = &rest[length..];
+    }
+    result
+}
+
 fn mistake(word: &str, text: impl Into<String>, help: impl Into<String>) -> Message {
     Message::error(0, text, help).about(word)
 }

@@ -1,5 +1,7 @@
 //! Showing the translator's messages as a compiler would.
 
+use std::path::Path;
+
 use unibin_directives::c::Preprocessed;
 use unibin_directives::{Message, Severity};
 use unibin_format::Printable;
@@ -7,20 +9,21 @@ use unibin_format::Printable;
 /// Prints `FILE:LINE:COLUMN: SEVERITY: TEXT`, and any help.
 pub fn print(source: &Preprocessed, message: &Message) {
     let location = source.locate(message);
-    let (line, column) = location.column.map(|column| (location.line, column)).unwrap_or_else(|| {
-        let text = std::fs::read(&location.file).unwrap_or_default();
-        find_in_directive(&String::from_utf8_lossy(&text), location.line, &message.word)
+    print_at(&location.file, location.line, location.column, message);
+}
+
+/// The same at some line. Without a column, it looks there for the message's word.
+pub fn print_at(file: &Path, line: usize, column: Option<usize>, message: &Message) {
+    let (line, column) = column.map(|column| (line, column)).unwrap_or_else(|| {
+        let text = std::fs::read(file).unwrap_or_default();
+        find_in_directive(&String::from_utf8_lossy(&text), line, &message.word)
     });
     let severity = match message.severity {
         Severity::Note => "note",
         Severity::Warning => "warning",
         Severity::Error => "error",
     };
-    eprintln!(
-        "{}:{line}:{column}: {severity}: {}",
-        Printable(&location.file.to_string_lossy()),
-        Printable(&message.text)
-    );
+    eprintln!("{}:{line}:{column}: {severity}: {}", Printable(&file.to_string_lossy()), Printable(&message.text));
     if !message.help.is_empty() {
         eprintln!("help: {}", Printable(&message.help));
     }
@@ -37,7 +40,7 @@ fn find_in_directive(text: &str, first: usize, word: &str) -> (usize, usize) {
         };
         if let Some((at, _)) = line.match_indices(word).find(is_whole).filter(|_| !word.is_empty()) {
             return (number, at + 1);
-        } else if !line.trim_end().ends_with('\\') {
+        } else if !line.trim_end().ends_with(['\\', '&']) {
             break;
         }
     }

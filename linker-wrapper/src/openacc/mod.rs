@@ -3,8 +3,7 @@
 //! The host's preprocessed text serves every target. That works because the device support library has C's maths under its
 //! usual names, so a GPU needs none of clang's own headers.
 
-mod flags;
-mod messages;
+pub mod messages;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -17,9 +16,10 @@ use unibin_directives::c::{CPU_MACRO, DEVICE_MACRO, Options, Preprocessed, Targe
 use unibin_format::CpuLevel;
 use unibin_toolchain::{depfile, tools};
 
-pub use flags::asks_for_openacc;
-use flags::{Argument, Language, Request};
+use crate::request::{Argument, Language, Request};
 
+pub const NO_GPU: &str = "no GPU is named, so OpenACC's constructs will run on the CPU\n\
+    help: add --offload-arch=portable, or name the targets; --offload-arch=cpu silences this";
 /// What the translator's recursion may need.
 const STACK_BYTES: usize = 256 << 20;
 /// The header that clang puts before every source for a GPU.
@@ -110,7 +110,7 @@ impl<'a> Build<'a> {
         }
         let (mut words, mut further, mut has_directives) = (Vec::new(), Vec::<OsString>::new(), false);
         for (number, argument) in request.arguments.iter().enumerate() {
-            let Some((language, said)) = &argument.source else {
+            let Some((language, said)) = argument.source.as_ref().filter(|source| source.0 != Language::Fortran) else {
                 words.extend(argument.words.iter().filter(|_| !argument.is_for_preprocessor()).cloned());
                 continue;
             };
@@ -135,9 +135,7 @@ impl<'a> Build<'a> {
         }
         if request.targets.is_none() {
             if has_directives {
-                eprintln!(
-                    "linker-wrapper: warning: no GPU is named, so OpenACC's constructs will run on the CPU\nhelp: add --offload-arch=portable, or name the targets; --offload-arch=cpu silences this"
-                );
+                eprintln!("linker-wrapper: warning: {NO_GPU}");
             }
             words.push("--offload-arch=cpu".into());
         }
@@ -161,10 +159,7 @@ impl<'a> Build<'a> {
     }
 
     fn only_preprocess(&self) -> Result<Next, Error> {
-        let is_for_devices = |argument: &Argument| {
-            ["--offload", "-fopenmp-targets", "-Xopenmp-target"].iter().any(|start| argument.flag().starts_with(start))
-        };
-        let mut command = self.command(self.request.words(|argument| !is_for_devices(argument)));
+        let mut command = self.command(self.request.words(|argument| !argument.is_for_devices()));
         command.stdout(Stdio::piped());
         let output = self.run(command)?;
         let is_rule = self.request.has(&["-M"]);

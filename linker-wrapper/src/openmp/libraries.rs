@@ -54,6 +54,9 @@ fn for_cpu(flag: &OsStr) -> Option<&OsStr> {
 
 /// What to do about a symbol that a GPU's code uses and nothing defines there. The host may have it from a shared library.
 pub fn help_for_undefined(symbol: &str, inputs: &[PathBuf]) -> String {
+    if symbol.starts_with("_Fortran") {
+        return "a GPU has only a small part of Fortran's run-time library, and no input or output: do that outside the region".into();
+    }
     let examine = |path: &PathBuf| {
         let bytes = files::map(path).ok()?;
         let file = object::File::parse(&bytes[..]).ok()?;

@@ -33,7 +33,7 @@ impl Additions {
         let (result, rest) = line.strip_prefix("declare ")?.split_once(" @llvm.")?;
         let (name, parameters) = rest.split_once(')')?.0.split_once('(')?;
         let (stem, parameters) = (name.split('.').next()?, Vec::from_iter(parameters.split(", ")));
-        if !["float", "double"].contains(&parameters[0]) || stem.contains('r') && result == "i32" {
+        if !["float", "double"].contains(&parameters[0]) {
             return None;
         }
         let arguments =
@@ -48,7 +48,11 @@ impl Additions {
                  %r = insertvalue {result} %half, {other} %y, 1"
             )
         } else {
-            format!("%r = {}", call(INTRINSICS.split_whitespace().find(|&known| known == stem)?, result))
+            let stem = INTRINSICS.split_whitespace().find(|&known| known == stem)?;
+            match result {
+                "i32" => format!("%wide = {}\n  %r = trunc i64 %wide to i32", call(stem, "i64")),
+                _ => format!("%r = {}", call(stem, result)),
+            }
         };
         Some(format!(
             "define internal {result} @unibin.{name}({arguments}) alwaysinline {{\n  {body}\n  ret {result} %r\n}}"

@@ -80,9 +80,9 @@ impl Link<'_> {
         let (bench, target, mut needed) = (self.bench, &self.plan.target, group.undefined.clone());
         let mut libraries = Vec::new();
         if needed.iter().any(|name| !["__kmpc_", "omp_", "llvm."].iter().any(|start| name.starts_with(start))) {
-            Part::output(target, bench)?.supply(&mut needed);
             let c_library = Part::c_library(target, bench)?;
             libraries.extend(c_library.supply(&mut needed).then_some(c_library.path));
+            Part::output(target, bench)?.supply(&mut needed);
         }
         let vendors = library::vendor_files(&needed, target, bench)?;
         let installed = vendors.iter().filter(|path| !path.starts_with(bench.scratch.join("")));

@@ -1,4 +1,4 @@
-//! What a compiler's line says about OpenACC, and which of its words each step needs.
+//! A compiler's line whose sources we compile in several steps: what it asks for, and which of its words each step needs.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -9,7 +9,8 @@ use unibin_directives::c::Targets;
 /// Flags whose value is the next word.
 const TAKE_A_VALUE: &str = "-o -x -I -L -B -D -U -F -T -e -l -u -z -MF -MT -MQ -MJ -include -imacros -include-pch -isystem \
     -iquote -idirafter -isysroot -iprefix -iwithprefix -ivfsoverlay -target -arch -mllvm -rpath --sysroot --param \
-    --serialize-diagnostics -dumpdir";
+    --serialize-diagnostics -dumpdir -J -module-dir -mmlir -fintrinsic-modules-path";
+const FORTRAN: &str = "f for fpp ftn f77 f90 f95 f03 f08 f18";
 /// They start the flags that only the preprocessor needs. A preprocessed source must not get them again.
 const FOR_PREPROCESSOR: [&str; 4] = ["-include", "-imacros", "-M", "-Wp,"];
 
@@ -17,11 +18,16 @@ const FOR_PREPROCESSOR: [&str; 4] = ["-include", "-imacros", "-M", "-Wp,"];
 pub enum Language {
     C,
     Cpp,
+    Fortran,
 }
 
 impl Language {
     pub fn flag(self) -> &'static str {
-        if self == Self::C { "-xc" } else { "-xc++" }
+        match self {
+            Self::C => "-xc",
+            Self::Cpp => "-xc++",
+            Self::Fortran => "-xf95",
+        }
     }
 }
 
@@ -29,7 +35,7 @@ impl Language {
 #[derive(Clone)]
 pub struct Argument {
     pub words: Vec<OsString>,
-    /// If it is a C or C++ source: its language, and the `-x` flag that is in force.
+    /// If it is a source: its language, and the `-x` flag that is in force.
     pub source: Option<(Language, String)>,
 }
 
@@ -55,6 +61,10 @@ impl Argument {
 
     pub fn is_file(&self) -> bool {
         self.flag() == "-" || !self.words[0].as_encoded_bytes().starts_with(b"-")
+    }
+
+    pub fn is_for_devices(&self) -> bool {
+        ["--offload", "-fopenmp-targets", "-Xopenmp-target"].iter().any(|start| self.flag().starts_with(start))
     }
 
     pub fn is_for_dependencies(&self) -> bool {
@@ -186,6 +196,10 @@ fn language(file: &OsStr, said: &str, is_cpp_driver: bool) -> Option<Language> {
         ("-xc++" | "-xc++-cpp-output", _)
         | ("-xnone", "c" | "i" | "ii" | "C" | "cc" | "CC" | "cp" | "cpp" | "CPP" | "cxx" | "CXX" | "c++") => {
             Some(Language::Cpp)
+        }
+        ("-xf95" | "-xf95-cpp-input", _) => Some(Language::Fortran),
+        ("-xnone", extension) => {
+            FORTRAN.split(' ').any(|known| known.eq_ignore_ascii_case(extension)).then_some(Language::Fortran)
         }
         _ => None,
     }

@@ -1,0 +1,349 @@
+//! A compute construct's plan and text.
+//!
+//! Flang is right on a GPU only where a region is one combined construct, or has one thread. So gangs and threads share a
+//! launch's outermost loops together, and the loops within those are sequential.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::gather::Gathered;
+use super::source::{Role, Source, Statement, numbers};
+use super::symbols::Symbols;
+use super::{arrays, calls};
+use crate::c::Targets;
+use crate::facts::{self, Node, VariableId};
+use crate::plan::{Construct, Context, Gangs, Implied, Launch, Loop, Placed, Reduction};
+use crate::syntax::{Clause, Directive, Kind};
+use crate::{Message, Severity};
+
+/// Each operator of a reduction as Fortran spells it, and as the planner does.
+pub const OPERATORS: [(&str, &str); 5] = [(".and.", "&&"), (".or.", "||"), ("iand", "&"), ("ior", "|"), ("ieor", "^")];
+const DEVICE: &str = "device(unibin_acc_device()) if(target: unibin_acc_offloads())";
+
+pub struct Printer<'a> {
+    pub source: &'a Source,
+    pub context: &'a Context<'a>,
+    pub gathered: &'a Gathered,
+    pub symbols: &'a Symbols<'a>,
+    pub scope: usize,
+    pub placed: &'a Placed<'a>,
+    pub targets: Targets,
+    /// What has become of each statement so far.
+    pub texts: &'a [String],
+}
+
+impl Printer<'_> {
+    /// The loop that is all of a launch, if it is a parallel one.
+    fn only_loop<'l>(&self, launch: &'l Launch) -> Option<&'l Loop> {
+        let code = || numbers(&launch.span).filter(|&own| self.source.statements[own].role == Role::Code);
+        launch.loops.first().filter(|own| own.depth > 0 && code().all(|number| numbers(&own.span).contains(&number)))
+    }
+
+    fn variable(&self, variable: VariableId) -> &facts::Variable {
+        &self.gathered.function.variables[variable]
+    }
+
+    fn nodes(&self, span: &Range<usize>) -> impl Iterator<Item = &Node> {
+        self.gathered.function.body.walk().filter(|node| span.contains(&node.span.start))
+    }
+
+    /// Plans a `parallel` construct as if it were `kernels` round independent loops, which gives each a launch.
+    fn divided(&self) -> Option<Construct> {
+        let is_scalar =
+            |name: &String| self.gathered.function.variables.iter().all(|own| own.name != *name || own.is_scalar());
+        let mut changed = Vec::from_iter(self.context.directives.iter().map(|placed| placed.directive.clone()));
+        for (directive, placed) in changed.iter_mut().zip(self.context.directives) {
+            if directive.has_loop && !directive.has("seq") && !directive.has("auto") {
+                directive.clauses.push(Clause { name: "independent", ..Clause::default() });
+            }
+            if placed.at == self.placed.at {
+                let is_gangs = |clause: &Clause| {
+                    clause.name == "firstprivate" || clause.name == "private" && !placed.directive.has_loop
+                };
+                directive
+                    .clauses
+                    .iter()
+                    .filter(|own| is_gangs(own))
+                    .flat_map(|own| &own.arguments)
+                    .all(is_scalar)
+                    .then_some(())?;
+                directive.clauses.retain(|own| !is_gangs(own) && (own.name != "default" || own.arguments != ["none"]));
+                directive.kind = Kind::Kernels;
+            }
+        }
+        let place =
+            |(directive, old): (_, &Placed<'_>)| Placed { directive, at: old.at, statement: old.statement.clone() };
+        let directives = Vec::from_iter(changed.iter().zip(self.context.directives).map(place));
+        let own = directives.iter().find(|own| own.at == self.placed.at)?;
+        Context { directives: &directives, ..*self.context }.construct(own).ok()
+    }
+
+    /// With the scalars that get their values back afterwards, since only gangs' copies should have changed.
+    fn plan(&self) -> Result<(Construct, BTreeSet<VariableId>), Message> {
+        let plan = self.context.construct(self.placed)?;
+        let ([launch], Kind::Parallel) = (&plan.launches[..], self.placed.directive.kind) else {
+            return Ok((plan, BTreeSet::new()));
+        };
+        if launch.gangs == Gangs::Redundant && launch.loops.iter().all(|own| own.depth == 0) {
+            let text = "each gang would run all of this construct, which is not supported in Fortran";
+            return Err(Message::error(self.placed.at, text, "write a `loop gang` over the gangs").about("num_gangs"));
+        }
+        let is_worth_it = self.only_loop(launch).is_none() && launch.loops.iter().any(|own| own.depth > 0);
+        let restored =
+            launch.privates.iter().map(|own| own.variable).filter(|&own| self.variable(own).is_scalar()).collect();
+        Ok(is_worth_it.then(|| self.divided()).flatten().map_or((plan, BTreeSet::new()), |divided| (divided, restored)))
+    }
+
+    /// What the `private` clauses of the loops that are now sequential name.
+    fn inner_privates(&self, launch: &Launch) -> Result<BTreeSet<VariableId>, Message> {
+        let mut hidden = BTreeMap::<_, Vec<_>>::new();
+        let is_index =
+            |variable| self.nodes(&launch.span).any(|node| node.counter().is_some_and(|own| own.variable == variable));
+        for placed in self
+            .context
+            .directives
+            .iter()
+            .filter(|own| own.directive.has_loop && launch.span.contains(&own.statement.start))
+        {
+            let names = placed
+                .directive
+                .all("private")
+                .flat_map(|own| &own.arguments)
+                .map(|text| (self.context.read)(text).name);
+            let variables =
+                names.filter_map(|name| self.gathered.function.variables.iter().position(|own| own.name == name));
+            variables
+                .filter(|&own| !is_index(own))
+                .for_each(|own| hidden.entry(own).or_default().push(&placed.statement));
+        }
+        let mut used = BTreeSet::new();
+        for (node, variable) in self
+            .nodes(&launch.span)
+            .filter_map(|node| Some((node, self.gathered.function.root(node.place()?.variable))))
+        {
+            if hidden.get(&variable).is_some_and(|all| all.iter().all(|span| !span.contains(&node.span.start))) {
+                let text =
+                    format!("`{}` is private to a loop, and is also used outside it", self.variable(variable).name);
+                return Err(Message::error(node.span.start, text, "give the loop a variable of its own"));
+            }
+            used.extend(hidden.contains_key(&variable).then_some(variable));
+        }
+        Ok(used)
+    }
+
+    fn reduction(&self, own: &Reduction) -> String {
+        let operator = OPERATORS.iter().find(|known| known.1 == own.operator).map_or(&*own.operator, |known| known.0);
+        format!(" reduction({operator}: {})", self.variable(own.variable).name)
+    }
+
+    /// The clauses that say what is private or reduced, and those that only a target region takes.
+    fn clauses(&self, launch: &Launch, plan: &Construct) -> Result<[String; 2], Message> {
+        let (outer, function) = (self.only_loop(launch), &self.gathered.function);
+        let indices = outer.iter().flat_map(|own| &own.indices).map(|own| own.0);
+        let mut settled = BTreeSet::from_iter(indices);
+        let reductions = outer.iter().flat_map(|own| own.reductions.iter().chain(&launch.reductions));
+        let mut sharing: String =
+            reductions.filter(|own| settled.insert(own.variable)).map(|own| self.reduction(own)).collect();
+        let privates = outer
+            .iter()
+            .flat_map(|own| &own.privates)
+            .chain(&launch.privates)
+            .map(|own| (own.variable, own.is_initialised));
+        let copied = launch.copied.iter().map(|&own| (own, true));
+        for (variable, is_initialised) in
+            privates.chain(copied).chain(self.inner_privates(launch)?.into_iter().map(|own| (own, false)))
+        {
+            let clause = if is_initialised { "firstprivate" } else { "private" };
+            sharing.extend(settled.insert(variable).then(|| format!(" {clause}({})", self.variable(variable).name)));
+        }
+        // Flang maps arrays and derived types unasked, and passes scalars by value, which for a string is wrong.
+        let is_mapped = |own: &VariableId| {
+            self.gathered.detached.contains(own)
+                || self.variable(*own).element.starts_with("CHARACTER") && self.variable(*own).parent.is_none()
+                || self.variable(*own).is_scalar() && (launch.shared.contains(own) || plan.fetched.contains(own))
+        };
+        let used = BTreeSet::from_iter(
+            self.nodes(&launch.span).filter_map(Node::place).flat_map(|place| function.lineage(place.variable)),
+        );
+        let mapped = used.into_iter().filter(|own| is_mapped(own) && !settled.contains(&function.root(*own)));
+        let map = |own| {
+            format!(" map({}: {})", if plan.fetched.contains(&own) { "to" } else { "tofrom" }, self.variable(own).name)
+        };
+        // Several sections of one array may be present, and only this tells them apart.
+        let is_plain_section = |text: &&String| {
+            let (name, subscripts) = text.split_once('(').unwrap_or_default();
+            let is_used = |node: &Node| node.place().is_some_and(|own| self.variable(own.variable).name == name.trim());
+            !text.contains('%')
+                && subscripts.split(',').all(|own| own.matches(':').count() < 2)
+                && self.nodes(&launch.span).any(is_used)
+        };
+        let said = Vec::from_iter(self.placed.directive.data_clauses().flat_map(|own| &own.arguments));
+        let name_of = |text: &str| (self.context.read)(text).name;
+        let is_alone = |text: &&String| {
+            said.iter().filter(|own| name_of(own) == name_of(text)).count() == 1
+                && settled.iter().all(|&own| self.variable(own).name != name_of(text))
+        };
+        let sections =
+            said.iter().copied().filter(is_plain_section).filter(is_alone).map(|text| format!(" map(alloc: {text})"));
+        Ok([sharing, mapped.map(map).chain(sections).collect()])
+    }
+
+    /// Whether some statements can stand twice in a procedure.
+    pub fn can_be_copied(&self, statements: Range<usize>) -> bool {
+        self.source.statements[statements].iter().all(|own| own.label.is_none() && own.named().0.is_empty())
+    }
+
+    /// If a launch of `kernels` only assigns arrays: for each statement its number, and what [`arrays::as_loops`] gives.
+    fn array_loops(&self, launch: &Launch) -> Option<Vec<(usize, (usize, String))>> {
+        let all = numbers(&launch.span).map(|number| (number, &self.source.statements[number]));
+        let as_loops = |(number, own): (_, &Statement)| {
+            let is_plain = own.role == Role::Code && own.label.is_none() && self.placed.directive.kind == Kind::Kernels;
+            Some((number, is_plain.then(|| arrays::as_loops(&own.squeezed, self.symbols, self.scope))??))
+        };
+        all.map(as_loops).collect()
+    }
+
+    fn launch(&self, launch: &Launch, plan: &Construct) -> Result<String, Message> {
+        let (statements, clauses) = (numbers(&launch.span), self.clauses(launch, plan)?);
+        let (code, [sharing, maps]) = (self.texts[statements.clone()].concat(), &clauses);
+        if let Some(own) = self.only_loop(launch) {
+            return Ok(self.parallel(statements, &code, [own.depth, own.cpu_depth], &clauses));
+        } else if let Some(all) = self.array_loops(launch) {
+            let each = |(number, (rank, lines)): (usize, (usize, String))| {
+                self.parallel(number..number + 1, &self.source.lines(number, &lines), [rank, rank - 1], &clauses)
+            };
+            return Ok(all.into_iter().map(each).collect());
+        }
+        let lines = |text: &str| self.source.lines(statements.start, text);
+        Ok([lines(&format!("!$omp target {DEVICE}{maps}{sharing}")), code, lines("!$omp end target")].concat())
+    }
+
+    /// `code` is a nest of loops. The depths say how many of them a GPU and a CPU share out.
+    fn parallel(&self, statements: Range<usize>, code: &str, depths: [usize; 2], clauses: &[String; 2]) -> String {
+        let (lines, [sharing, maps]) = (|text: &str| self.source.lines(statements.start, text), clauses);
+        let for_gpu =
+            format!("!$omp target teams distribute parallel do collapse({}) {DEVICE}{maps}{sharing}", depths[0]);
+        let threads = format!("parallel do collapse({}) num_threads(unibin_threads){sharing}", depths[1].max(1));
+        let for_cpu = if self.targets.has_cpu {
+            format!("!$omp target {threads} {DEVICE}{maps}")
+        } else {
+            format!("!$omp {threads}")
+        };
+        match (self.targets.has_gpu, self.can_be_copied(statements.clone())) {
+            (false, _) => lines(&for_cpu) + code,
+            (true, false) => lines(&for_gpu) + code,
+            (true, true) => {
+                let [start, middle] = [format!("if (unibin_acc_is_gpu()) then\n{for_gpu}"), format!("else\n{for_cpu}")];
+                lines(&start) + code + &lines(&middle) + code + &lines("end if")
+            }
+        }
+    }
+
+    fn implied(&self, implied: &Implied) -> String {
+        match *implied {
+            Implied::Copy(variable, true) => calls::name(&self.variable(variable).name, &["implicit", "to", "from"]),
+            Implied::Copy(variable, false) => calls::name(&self.variable(variable).name, &["implicit", "to"]),
+            Implied::Present(variable) => calls::name(&self.variable(variable).name, &["present"]),
+            Implied::Reduced(ref text) => calls::name(text, &["to", "from"]),
+            Implied::Followed { .. } => unreachable!("no variable has the shape of C's pointers"),
+        }
+    }
+
+    /// Where the plan says more than the text does.
+    fn correct_messages(&self, plan: &mut Construct) {
+        for message in &mut plan.messages {
+            let helps = [
+                ("write it as `for", "write it as `do i = first, last`"),
+                ("reduce scalars", "reduce scalars, or use `atomic`"),
+                ("if its iterations", "if its iterations are independent, say so with `loop independent`"),
+            ];
+            message.help = helps
+                .iter()
+                .find(|own| message.help.starts_with(own.0))
+                .map_or(message.help.clone(), |own| own.1.into());
+        }
+        for launch in &plan.launches {
+            let inner = Vec::from_iter(
+                launch.loops.iter().skip(usize::from(self.only_loop(launch).is_some())).filter(|own| own.depth > 0),
+            );
+            let is_about_inner =
+                |message: &Message| inner.iter().any(|own| (own.span.start..own.scope.start).contains(&message.at));
+            plan.messages
+                .retain(|own| !own.text.starts_with("this runs as one gang") || !launch.span.contains(&own.at));
+            for message in plan.messages.iter_mut().filter(|own| own.severity == Severity::Note && is_about_inner(own))
+            {
+                message.text = "this loop runs sequentially within each thread".into();
+            }
+            for message in plan
+                .messages
+                .iter_mut()
+                .filter(|own| self.only_loop(launch).is_some_and(|only| only.span.start == own.at))
+            {
+                let rest = message
+                    .text
+                    .strip_prefix("this loop is shared among")
+                    .and_then(|rest| rest.find(',').map(|at| &rest[at..]));
+                message.text = rest.map_or(message.text.clone(), |rest| {
+                    format!("this loop is shared among gangs and their threads{rest}")
+                });
+            }
+            let is_array =
+                |node: &Node| matches!(&node.kind, facts::Kind::Write(place, _) if place.subscripts.contains(&None));
+            let is_in_loop =
+                |node: &Node| self.nodes(&launch.span).any(|own| own.counter().is_some() && own.holds(&node.span));
+            let has_array_syntax = self.placed.directive.kind == Kind::Kernels
+                && self.array_loops(launch).is_none()
+                && self.nodes(&launch.span).any(|node| is_array(node) && !is_in_loop(node));
+            if self.only_loop(launch).is_none() && (!inner.is_empty() || has_array_syntax) {
+                let (text, help) = (
+                    "one thread runs this",
+                    "write it as loops, and put the directive on the outermost that is parallel",
+                );
+                plan.messages
+                    .push(Message { severity: Severity::Warning, ..Message::error(launch.span.start, text, help) });
+            }
+        }
+    }
+
+    /// The text for the statements from its directive to its end.
+    pub fn construct(&self, messages: &mut Vec<Message>) -> Result<String, Message> {
+        let (Placed { at, directive, statement }, name) = (self.placed, &self.gathered.function.name);
+        if let Some(refusal) = self.gathered.refusals.iter().find(|own| statement.contains(&own.at)) {
+            return Err(refusal.clone());
+        }
+        let (mut plan, restored) = self.plan()?;
+        self.correct_messages(&mut plan);
+        let restored = Vec::from_iter(restored.iter().map(|&own| &self.variable(own).name).enumerate());
+        let implied: String = plan.implied.iter().map(|own| self.implied(own)).collect();
+        let (mut next, directive): (_, &Directive) = (numbers(&(*at..*at)).start, directive);
+        // Flang cannot subscript a constant in a region, so a copy hides it.
+        let tables =
+            BTreeSet::from_iter(self.gathered.tables.iter().filter(|own| statement.contains(&own.0)).map(|own| &own.1));
+        let head = [
+            "block\nuse unibin_directives\ninteger(4) :: unibin_threads\n".into(),
+            (1..=arrays::MOST_INDICES).map(|number| format!("integer(8) :: {}\n", arrays::index(number))).collect(),
+            restored.iter().map(|(number, name)| format!("associate (unibin_was_{number} => ({name}))\n")).collect(),
+            calls::open(self.source, name, *at, directive)
+                + "call unibin_acc_now\nunibin_threads = unibin_acc_threads()\n",
+            calls::move_data(*at, directive, &implied, "enter")?,
+            tables.iter().map(|name| format!("associate ({name} => ({name}))\n")).collect(),
+        ];
+        let mut text = self.source.lines(next, &head.concat());
+        for launch in &plan.launches {
+            text += &self.texts[next..numbers(&launch.span).start].concat();
+            text += &self.launch(launch, &plan)?;
+            next = numbers(&launch.span).end;
+        }
+        let restoring =
+            restored.iter().rev().map(|(number, name)| format!("{name} = unibin_was_{number}\nend associate\n"));
+        let tail = format!(
+            "{}call unibin_acc_close\n{}end block",
+            "end associate\n".repeat(tables.len()),
+            String::from_iter(restoring)
+        );
+        messages.extend(plan.messages);
+        Ok(text
+            + &self.texts[next..numbers(statement).end].concat()
+            + &self.source.lines(numbers(statement).end - 1, &tail))
+    }
+}

@@ -1,0 +1,204 @@
+//! What assignments, calls and expressions read and write.
+
+use std::collections::BTreeSet;
+
+use super::Gatherer;
+use crate::facts::{Aliasing, Callee, Kind, Node, Place, Shape, Variable, VariableId};
+use crate::fortran::expression::{Part, bracketed, designator, name_length, reduction, terms, word_length};
+use crate::fortran::source::span;
+use crate::fortran::symbols::Symbol;
+use crate::polynomial::Polynomial;
+use crate::syntax::split;
+
+/// They do not look at the value of their first argument.
+const INQUIRIES: &str = "size lbound ubound shape kind len allocated present huge tiny epsilon";
+
+impl Gatherer<'_> {
+    /// Makes a read into what may also be a write.
+    pub(super) fn expose(&self, node: &mut Node) {
+        if let Kind::Read(place) = &node.kind {
+            let function = &self.done.function;
+            node.kind = Kind::Expose(place.clone(), !function.variables[function.root(place.variable)].is_constant);
+        }
+    }
+
+    pub(super) fn assign(&mut self, left: &str, value: &str) -> Vec<Node> {
+        let Some((place, subscripts)) = designator(left).and_then(|own| self.place(&own.0)) else { return Vec::new() };
+        let is_number = place.subscripts.is_empty() && self.done.function.variables[place.variable].is_scalar();
+        let (kind, operands) = match reduction(left, value).filter(|_| is_number) {
+            Some((operator, others)) => (Kind::Reduce(place, operator), others),
+            None => (Kind::Write(place, self.polynomial(value)), vec![value]),
+        };
+        let mut children = Vec::from_iter(operands.into_iter().flat_map(|operand| self.reads(operand)));
+        children.push(self.node(kind, subscripts));
+        children
+    }
+
+    pub(super) fn call(&mut self, parts: &[Part<'_>], is_subroutine: bool) -> Vec<Node> {
+        let Part { name, arguments } = &parts[parts.len() - 1];
+        let symbol = self.symbols.meanings(self.scope, name).pop().filter(|_| parts.len() == 1);
+        let has = |attribute| symbol.is_some_and(|own| own.has(attribute));
+        let is_constructor = symbol.is_some_and(|own| own.is_type());
+        let is_pure = has("INTRINSIC") && !is_subroutine || is_constructor || *name == "acc_on_device";
+        let keeps_arguments = is_pure || !is_subroutine && (has(" PURE") || symbol.is_none() && parts.len() == 1);
+        let dummies = symbol.and_then(|own| self.symbols.arguments(&own)).unwrap_or_default();
+        let is_inquiry = is_pure && INQUIRIES.split(' ').any(|known| known == *name);
+        let mut children = Vec::from_iter(
+            self.place(&parts[..parts.len() - 1]).map(|(place, inner)| self.node(Kind::Expose(place, true), inner)),
+        );
+        for (number, argument) in arguments.iter().flatten().enumerate() {
+            let (keyword, rest) = argument.split_at(name_length(argument));
+            let value = rest.strip_prefix('=').filter(|value| !value.starts_with('='));
+            let dummy = if value.is_some() { dummies.iter().find(|own| own.0 == keyword) } else { dummies.get(number) };
+            let mut reads = self.reads(value.unwrap_or(argument));
+            let is_variable = designator(value.unwrap_or(argument)).is_some_and(|own| own.1.is_empty());
+            match &mut reads[..] {
+                [only] if is_inquiry && number == 0 && !argument.contains('%') => {
+                    reads = std::mem::take(&mut only.children)
+                }
+                [only] if is_variable && !keeps_arguments && !dummy.is_some_and(|own| own.1) => self.expose(only),
+                _ => {}
+            }
+            children.extend(reads);
+        }
+        children.push(
+            self.node(Kind::Call(Callee { name: (*name).into(), is_pure, globals: BTreeSet::new() }), Vec::new()),
+        );
+        children
+    }
+
+    /// What an expression does.
+    pub(super) fn reads(&mut self, mut text: &str) -> Vec<Node> {
+        let mut found = Vec::new();
+        while let Some(first) = text.chars().next() {
+            if let Some((parts, rest)) = designator(text) {
+                let has_brackets = parts[parts.len() - 1].arguments.is_some();
+                found.extend(self.nested(|all| {
+                    match all.place(&parts) {
+                        Some((place, inner)) => vec![all.node(Kind::Read(place), inner)],
+                        None if has_brackets && !["while", "concurrent"].contains(&parts[0].name) => {
+                            all.call(&parts, false)
+                        }
+                        None => parts
+                            .iter()
+                            .flat_map(|own| own.arguments.iter().flatten())
+                            .flat_map(|own| all.reads(own))
+                            .collect(),
+                    }
+                }));
+                text = rest;
+            } else {
+                // An operator such as `.and.` is no name, and neither is the end of `1.e5_dp`.
+                let operator = text.strip_prefix('.').map(|rest| rest.trim_start_matches(char::is_alphabetic));
+                let operator = operator
+                    .filter(|rest| rest.len() + 1 < text.len())
+                    .map(|rest| rest.strip_prefix('.').unwrap_or(rest));
+                text = operator.unwrap_or(&text[word_length(text).max(first.len_utf8())..]);
+            }
+        }
+        found
+    }
+
+    fn variable(&mut self, name: String, symbol: &Symbol<'_>, parent: Option<VariableId>) -> VariableId {
+        let variables = &mut self.done.function.variables;
+        let is_alias = symbol.has("POINTER") || symbol.is_associated() || symbol.is_equivalenced;
+        *self.ids.entry(name.clone()).or_insert_with(|| {
+            let is_target = symbol.has("TARGET") || parent.is_some();
+            variables.push(Variable {
+                name,
+                parent,
+                shape: match () {
+                    () if symbol.is_array() || symbol.is_associated() => Shape::OpenArray,
+                    () if symbol.is_number() => Shape::Scalar,
+                    () => Shape::Record,
+                },
+                aliasing: match () {
+                    () if symbol.may_be_alias() => Aliasing::Any,
+                    () if is_target => Aliasing::Distinct,
+                    () => Aliasing::Restricted,
+                },
+                is_constant: symbol.has("INTENT(IN)") && !symbol.has("POINTER"),
+                escapes: symbol.is_shared
+                    || symbol.is_argument()
+                    || is_alias
+                    || is_target
+                    || symbol.has("SAVE")
+                    || symbol.has("Namelist"),
+                is_reference: is_alias && !symbol.is_array(),
+                element: symbol.kind().into(),
+                ..Variable::default()
+            });
+            variables.len() - 1
+        })
+    }
+
+    /// With what its subscripts do. `None` unless it is a variable, or a part of one.
+    pub(super) fn place(&mut self, parts: &[Part<'_>]) -> Option<(Place, Vec<Node>)> {
+        let (name, meanings) = (parts.first()?.name, self.symbols.meanings(self.scope, parts.first()?.name));
+        if meanings.last().is_some_and(Symbol::is_table) && parts[0].arguments.is_some() {
+            self.done.tables.push((span(self.rest.clone()).start, name.into()));
+        }
+        let mut symbol = *meanings.last().filter(|own| own.is_object() && !own.has("PARAMETER"))?;
+        if meanings.iter().any(|own| (own.is_array(), own.kind()) != (symbol.is_array(), symbol.kind())) {
+            self.refuse(format!("`{name}` means several things in this procedure"), "give each a name of its own");
+        }
+        let mut place =
+            Place { variable: self.variable(name.into(), &symbol, None), subscripts: Vec::new(), is_indirect: false };
+        let mut children = Vec::new();
+        for (number, part) in parts.iter().enumerate() {
+            if number > 0 {
+                let is_half = symbol.kind().starts_with("COMPLEX");
+                symbol =
+                    if is_half { symbol } else { self.symbols.member(&symbol, part.name).filter(Symbol::is_object)? };
+                let is_detached = !is_half && (symbol.has("ALLOCATABLE") || symbol.has("POINTER"));
+                if place.subscripts.is_empty() && !is_half {
+                    let name = format!("{}%{}", self.done.function.variables[place.variable].name, part.name);
+                    place.variable = self.variable(name, &symbol, Some(place.variable));
+                    self.done.detached.extend(is_detached.then_some(place.variable));
+                } else if is_detached {
+                    let text =
+                        format!("`{}` is allocatable or a pointer, and lies in an element of an array", part.name);
+                    self.refuse(text, "pass it to a procedure as an array, and put the construct there");
+                } else {
+                    place.subscripts.push(None);
+                }
+            }
+            for argument in part.arguments.iter().flatten() {
+                children.extend(self.reads(argument));
+                place.subscripts.push(self.polynomial(argument));
+            }
+            place
+                .subscripts
+                .extend((part.arguments.is_none() && (symbol.is_array() || symbol.is_associated())).then_some(None));
+        }
+        if self.symbols.has_detached_members(&symbol) {
+            let text = format!("`{name}` is used as a whole, and has members that are allocatable or pointers");
+            self.refuse(text, "use or pass those members by themselves");
+        }
+        Some((place, children))
+    }
+
+    pub(super) fn polynomial(&mut self, text: &str) -> Option<Polynomial> {
+        terms(text).into_iter().try_fold(Polynomial::constant(0), |sum, term| {
+            let sign = Polynomial::constant(if term.starts_with('-') { -1 } else { 1 });
+            let mut factors = split(term.strip_prefix(['+', '-']).unwrap_or(term), b'*').into_iter();
+            sum.plus(&factors.try_fold(sign, |product, factor| product.times(&self.factor(factor)?))?)
+        })
+    }
+
+    fn factor(&mut self, text: &str) -> Option<Polynomial> {
+        if let Some((held, "")) = bracketed(text) {
+            return self.nested(|all| all.polynomial(held));
+        }
+        let symbol = self.symbols.meanings(self.scope, text).pop();
+        if let Some(value) = text.parse().ok().or_else(|| symbol?.value()) {
+            return Some(Polynomial::constant(value));
+        }
+        let (parts, _) = designator(text).filter(|own| own.1.is_empty() && !text.contains('('))?;
+        let place = self.place(&parts).filter(|own| own.0.subscripts.is_empty())?.0;
+        self.done.function.variables[place.variable]
+            .element
+            .starts_with("INTEGER")
+            .then(|| Polynomial::variable(place.variable))
+    }
+}

@@ -1,0 +1,119 @@
+! The interfaces of the functions in the loader's openacc folder. These modules have no code of their own.
+
+! OpenACC's routines. Where a length is optional, it is in bytes.
+module openacc
+  implicit none
+  integer, parameter :: openacc_version = 201811
+  integer, parameter :: acc_device_kind = 4, acc_handle_kind = 4, acc_device_property_kind = 4, acc_device_property = 4
+  integer(4), parameter :: acc_device_current = -1, acc_device_none = 0, acc_device_default = 1, acc_device_host = 2, &
+    acc_device_not_host = 4, acc_device_nvidia = 5, acc_device_radeon = 8, acc_device_cpu = 16
+  integer(4), parameter :: acc_property_memory = 1, acc_property_free_memory = 2, &
+    acc_property_shared_memory_support = 3, acc_property_name = 65537, acc_property_vendor = 65538, &
+    acc_property_driver = 65539
+  integer(4), parameter :: acc_async_noval = -1, acc_async_sync = -2, acc_async_default = -3
+
+  abstract interface
+    subroutine unibin_of_nothing() bind(c)
+    end subroutine
+    subroutine unibin_of_one(number) bind(c)
+      integer(4), value :: number
+    end subroutine
+    subroutine unibin_of_two(first, second) bind(c)
+      integer(4), value :: first, second
+    end subroutine
+    integer(4) function unibin_number_of_one(number) bind(c)
+      integer(4), value :: number
+    end function
+    subroutine unibin_of_data(data, bytes)
+      class(*) :: data(..)
+      class(*), optional, intent(in) :: bytes
+    end subroutine
+    subroutine unibin_of_data_and_queue(data, bytes_or_queue, async)
+      class(*) :: data(..)
+      class(*), optional, intent(in) :: bytes_or_queue, async
+    end subroutine
+  end interface
+
+  procedure(unibin_of_data) :: acc_copyin, acc_pcopyin, acc_present_or_copyin, acc_create, acc_pcreate, &
+    acc_present_or_create, acc_copyout, acc_copyout_finalize, acc_delete, acc_delete_finalize, acc_update_device, &
+    acc_update_self
+  procedure(unibin_of_data_and_queue) :: acc_copyin_async, acc_create_async, acc_copyout_async, &
+    acc_copyout_finalize_async, acc_delete_async, acc_delete_finalize_async, acc_update_device_async, &
+    acc_update_self_async
+  procedure(unibin_of_nothing), bind(c) :: acc_wait_all, acc_async_wait_all
+  procedure(unibin_of_one), bind(c) :: acc_set_device_type, acc_init, acc_shutdown, acc_wait, acc_async_wait, &
+    acc_wait_all_async, acc_wait_all_device, acc_set_default_async
+  procedure(unibin_of_two), bind(c) :: acc_set_device_num, acc_init_device, acc_shutdown_device, acc_wait_async, &
+    acc_wait_device, acc_wait_all_device_async
+  procedure(unibin_number_of_one), bind(c) :: acc_get_num_devices, acc_get_device_num
+
+  interface
+    integer(4) function acc_get_device_type() bind(c)
+    end function
+    integer(4) function acc_get_default_async() bind(c)
+    end function
+    integer(8) function acc_get_property(number, type, property) bind(c)
+      integer(4), value :: number, type, property
+    end function
+    subroutine acc_get_property_string(number, type, property, text)
+      integer(4), intent(in) :: number, type, property
+      character(*), intent(out) :: text
+    end subroutine
+    logical(4) function acc_on_device(type) bind(c)
+      integer(4), value :: type
+    end function
+    logical(4) function acc_async_test(queue) bind(c)
+      integer(4), value :: queue
+    end function
+    logical(4) function acc_async_test_all() bind(c)
+    end function
+    logical(4) function acc_is_present(data, bytes)
+      class(*) :: data(..)
+      class(*), optional, intent(in) :: bytes
+    end function
+  end interface
+end module
+
+! What directives become. Each thread has a stack of open directives, and these act on the last.
+module unibin_directives
+  implicit none
+  ! As in unibin/detail/directives.h. The last marks a section.
+  integer(4), parameter :: unibin_acc_to = 1, unibin_acc_from = 2, unibin_acc_always = 4, unibin_acc_finalize = 8, &
+    unibin_acc_present = 16, unibin_acc_implicit = 2**9, unibin_acc_no_create = 2**12, unibin_acc_dimension = 2**22
+
+  external :: unibin_acc_disable, unibin_acc_stay, unibin_acc_begin, unibin_acc_now, unibin_acc_enter, &
+    unibin_acc_exit, unibin_acc_update, unibin_acc_close
+  logical(4), external :: unibin_acc_offloads, unibin_acc_is_gpu
+  integer(4), external :: unibin_acc_device, unibin_acc_threads
+
+  interface
+    subroutine unibin_acc_open(source, is_structured)
+      character(*), intent(in) :: source
+      class(*), intent(in) :: is_structured
+    end subroutine
+    subroutine unibin_acc_queue(queue)
+      class(*), intent(in) :: queue
+    end subroutine
+    subroutine unibin_acc_after(device, queue)
+      class(*), intent(in) :: device
+      class(*), optional, intent(in) :: queue
+    end subroutine
+    subroutine unibin_acc_name(name, flags, data)
+      character(*), intent(in) :: name
+      class(*), intent(in) :: flags
+      class(*), optional :: data(..)
+    end subroutine
+    subroutine unibin_acc_start_devices(type, number) bind(c)
+      integer(4), value :: type, number
+    end subroutine
+    subroutine unibin_acc_stop_devices(type, number) bind(c)
+      integer(4), value :: type, number
+    end subroutine
+    subroutine unibin_acc_choose_device(type, has_number, number) bind(c)
+      integer(4), value :: type, has_number, number
+    end subroutine
+    subroutine unibin_acc_choose_queue(queue) bind(c)
+      integer(4), value :: queue
+    end subroutine
+  end interface
+end module

@@ -1,0 +1,181 @@
+//! Lines that ask flang for offloading. We compile each source, and what is left is an ordinary link.
+
+mod rewrite;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use unibin_common::files::Scratch;
+use unibin_common::{Error, ErrorKind, interrupt};
+use unibin_toolchain::Workbench;
+use unibin_toolchain::cpu::level;
+use unibin_toolchain::fortran::Job;
+use unibin_toolchain::tools::{self, Tools};
+
+use crate::line::Line;
+use crate::openacc::NO_GPU;
+use crate::request::{self, Argument, Language, Request};
+use crate::{offload_flags, response};
+
+/// Earlier ones cannot offload, and later ones call another interface.
+const VERSION: &str = "22";
+
+/// They start the flags that mean nothing to a link, and that the clang which links the device code would refuse.
+const FOR_SOURCES: &str = "-x -J -module- -mmlir -Xflang -cpp -nocpp -std= -ffixed- -ffree- -fdefault- -fimplicit- \
+    -fintrinsic- -fbackslash -fconvert -fstack-arrays -funderscoring -fno-underscoring -fno-automatic -frealloc-";
+
+struct Build<'a> {
+    line: &'a Line,
+    request: Request,
+    has_openacc: bool,
+    tools: Tools,
+    scratch: &'a Scratch,
+}
+
+/// The clang of flang's own LLVM, which builds the device support library.
+fn own_clang(about: &str) -> Result<PathBuf, Error> {
+    let version = about.split_once("flang version ").and_then(|parts| parts.1.split('.').next()).unwrap_or_default();
+    let missing = |cause: String, help: &str| Error::new(ErrorKind::MissingTool, cause).help(help);
+    if version != VERSION {
+        return Err(missing(
+            format!("this is flang {version}, and offloading needs flang {VERSION}"),
+            "run `scripts/setup --fortran`",
+        ));
+    }
+    let folder = Path::new(about.lines().find_map(|line| line.strip_prefix("InstalledDir: ")).unwrap_or_default());
+    let help = format!("install it with `apt install clang-{VERSION} llvm-{VERSION} lld-{VERSION}`");
+    Some(folder.join("clang"))
+        .filter(|path| path.is_file())
+        .ok_or_else(|| missing(format!("clang is not in {}", folder.display()), &help))
+}
+
+pub fn run(line: &Line, words: &[OsString]) -> Result<ExitStatus, Error> {
+    let (scratch, has_openacc) = (Scratch::within(&std::env::temp_dir())?, request::asks_for_openacc(words));
+    let mut request = Request::new(words, false)?;
+    if has_openacc && request.targets.is_none() {
+        if request.arguments.iter().any(|argument| argument.source.is_some()) && !request.has(&["-w", "-E"]) {
+            eprintln!("linker-wrapper: warning: {NO_GPU}");
+        }
+        request = Request::new(&[words, &["--offload-arch=cpu".into()]].concat(), false)?;
+    }
+    if has_openacc {
+        request.arguments.push(Argument { words: vec!["-fopenmp".into()], source: None });
+    }
+    let build = Build { line, request, has_openacc, tools: Tools::of(own_clang(line.about()?)?)?, scratch: &scratch };
+    build.all()
+}
+
+impl Build<'_> {
+    fn driver(&self, words: Vec<OsString>) -> Command {
+        let mut command = Command::new(&self.line.program);
+        command.args(&self.line.compiler()[1..]).args(words);
+        command
+    }
+
+    fn status(&self, command: Command) -> Result<ExitStatus, Error> {
+        interrupt::run(command).map(|output| output.status).map_err(Error::io("run", self.line.program.as_ref()))
+    }
+
+    /// How the driver would run the compiler proper on the source `name`.
+    fn job(&self, words: Vec<OsString>, name: &OsStr) -> Result<Vec<OsString>, Error> {
+        let mut driver = self.driver(words);
+        driver.arg("-###");
+        let failure = |cause, said: &str| tools::failure(cause, said).within(name.display());
+        let said = tools::output(driver)?.map_err(|said| failure("flang refuses its flags", &said))?;
+        let job = said.lines().find(|line| line.contains(" \"-fc1\" "));
+        job.map(|job| response::split(job.as_bytes())).ok_or_else(|| failure("flang would not compile it", &said))
+    }
+
+    fn all(&self) -> Result<ExitStatus, Error> {
+        let (request, is_fortran) = (&self.request, |argument: &Argument| {
+            argument.source.as_ref().is_some_and(|source| source.0 == Language::Fortran)
+        });
+        let compiles_only = request.has(&["-c", "-S"]);
+        if self.line.is_not_a_link() && !compiles_only || request.has(&["-###"]) {
+            let mut words = request.words(|argument| !argument.is_for_devices());
+            if self.has_openacc {
+                words.extend(self.flags_for_reading()?);
+            }
+            return self.status(self.driver(words));
+        }
+        let mut words = Vec::new();
+        for (number, argument) in
+            request.arguments.iter().enumerate().filter(|(_, argument)| !argument.is_for_devices())
+        {
+            if !is_fortran(argument) {
+                let is_for_linker = !FOR_SOURCES.split_whitespace().any(|start| argument.flag().starts_with(start));
+                words.extend(argument.words.iter().filter(|_| is_for_linker).cloned());
+                continue;
+            }
+            let object = (!compiles_only).then(|| {
+                self.scratch
+                    .join(number.to_string())
+                    .join(Path::new(&argument.words[0]).with_extension("o").file_name().unwrap_or_default())
+            });
+            let status = self.compile(argument, object.as_deref())?;
+            if !status.success() {
+                return Ok(status);
+            }
+            words.extend(object.map(OsString::from));
+        }
+        match request.arguments.iter().find(|argument| argument.is_file() && !is_fortran(argument)) {
+            Some(other) if compiles_only || other.source.is_some() => Err(Error::input("flang compiles only Fortran")
+                .within(other.words[0].display())
+                .help("compile it with clang, and link its object")),
+            _ if compiles_only => Ok(ExitStatus::default()),
+            _ => self.link(words),
+        }
+    }
+
+    /// With `object`, that is where it goes, whatever the line says.
+    fn compile(&self, source: &Argument, object: Option<&Path>) -> Result<ExitStatus, Error> {
+        let is_wanted = |argument: &Argument| {
+            !argument.is_for_devices()
+                && !argument.is_file()
+                && argument.value("-x").is_none()
+                && (object.is_none() || argument.value("-o").is_none())
+        };
+        let said = source.source.iter().map(|source| OsString::from(&source.1)).filter(|said| said != "-xnone");
+        let (flags, named) = (self.request.words(is_wanted), Vec::from_iter(said.chain(source.words.clone())));
+        let mut words = self.rewritten(flags, named)?;
+        if let Some(object) = object {
+            std::fs::create_dir_all(object.with_file_name("")).map_err(Error::io("write", object))?;
+            words.extend(["-c".into(), "-Qunused-arguments".into(), "-o".into(), object.into()]);
+        }
+        let (words, name) = (self.job(words, &source.words[0])?, source.words[0].to_string_lossy());
+
+        let level_of = |flags: &[&OsString]| level::of_flags(self.tools.clang.as_ref(), &[], flags);
+        let (targets, record) = offload_flags::targets(&self.request.words(|_| true), self.tools.version, level_of)?;
+        let (job, host) = (Job { words, targets }, self.scratch.join("host.bc"));
+        let status = self.status(job.host_pass(&host, &record.to_string()))?;
+        if status.success() {
+            // The names of its files are unique only within one workbench.
+            let scratch = Scratch::within(&self.scratch.join(""))?;
+            let bench = Workbench::new(&self.tools, &scratch)?;
+            job.finish(&host, &name, &bench)?;
+            bench
+                .finish()
+                .iter()
+                .filter(|_| !self.request.has(&["-w"]))
+                .for_each(|warning| eprintln!("linker-wrapper: warning: {warning}"));
+        }
+        Ok(status)
+    }
+
+    /// Another run of the wrapper does it.
+    fn link(&self, words: Vec<OsString>) -> Result<ExitStatus, Error> {
+        // Debian can have the files for linking with only one LLVM's libomp, though the library is the same for all.
+        let mut ask = Command::new(&self.tools.clang);
+        ask.arg("-print-file-name=libomp.so.5");
+        let (libomp, alias) = (tools::output(ask)?.unwrap_or_default(), self.scratch.join("libomp.so"));
+        std::os::unix::fs::symlink(libomp.trim_end(), &alias).map_err(Error::io("write", &alias))?;
+
+        let mut wrapper = Command::new(std::env::current_exe().map_err(Error::io("find", "linker-wrapper".as_ref()))?);
+        wrapper.args(self.line.compiler()).args(&self.line.own.passed_on).args(words).arg("-Qunused-arguments");
+        // A program may call OpenACC's routines and have no directive.
+        wrapper.args(self.has_openacc.then_some("-Wl,--require-defined=unibin_acc_start"));
+        wrapper.arg("-L").arg(self.scratch.join("")).env("UNIBIN_CLANG", &self.tools.clang);
+        self.status(wrapper)
+    }
+}

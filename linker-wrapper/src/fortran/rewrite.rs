@@ -1,0 +1,130 @@
+//! Rewriting one Fortran source: its OpenACC directives, and those of OpenMP that flang gets wrong.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use unibin_common::Error;
+use unibin_directives::fortran::{self, Source};
+use unibin_directives::{Message, Severity};
+use unibin_toolchain::tools;
+
+use super::Build;
+use crate::openacc::messages;
+use crate::request::Argument;
+
+const FIXED_FORM: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
+/// `_OPENACC`, as for C.
+const VERSION: &str = "-D_OPENACC=201811";
+
+fn write(path: &Path, text: &str) -> Result<(), Error> {
+    std::fs::write(path, text).map_err(Error::io("write", path))
+}
+
+impl Build<'_> {
+    fn ask(&self, words: Vec<OsString>, cause: &str, name: &OsStr) -> Result<String, Error> {
+        tools::output(self.driver(words))?.map_err(|said| tools::failure(cause, &said).within(name.display()))
+    }
+
+    /// Compiles the module `openacc`, and gives its folder.
+    fn modules(&self) -> Result<PathBuf, Error> {
+        let (folder, source) = (self.scratch.join("modules"), self.scratch.join("openacc.f90"));
+        if !source.exists() {
+            std::fs::create_dir(&folder).map_err(Error::io("make the folder", &folder))?;
+            write(&source, fortran::MODULES)?;
+            let words = vec!["-fsyntax-only".into(), "-module-dir".into(), (&folder).into(), source.into()];
+            self.ask(words, "it does not compile", "the module openacc".as_ref())?;
+        }
+        Ok(folder)
+    }
+
+    /// What flang needs to read a source's directives itself.
+    pub(super) fn flags_for_reading(&self) -> Result<Vec<OsString>, Error> {
+        let mut flags = Vec::from(["-fopenacc", "-U_OPENACC", VERSION].map(OsString::from));
+        flags.extend((!self.request.has_openmp).then(|| "-fno-openmp".into()));
+        flags.extend(["-I".into(), self.modules()?.into()]);
+        Ok(flags)
+    }
+
+    /// The preprocessor leaves Fortran's own `include` lines, so directives in those files would pass for comments.
+    fn hidden_directives(&self, source: &Source, folder: &Path) -> Vec<Message> {
+        let said = self.request.arguments.iter().filter_map(|argument| argument.value("-I")).map(Path::new);
+        let folders = Vec::from_iter([folder].into_iter().chain(said));
+        let refusal = |(at, name): (usize, &str)| {
+            let text = folders.iter().find_map(|folder| std::fs::read(folder.join(name)).ok())?;
+            text.windows(4).any(|own| own.eq_ignore_ascii_case(b"$acc")).then(|| Message {
+                severity: Severity::Error,
+                at,
+                word: String::new(),
+                text: "the directives in this file cannot be translated".into(),
+                help: "use `#include` for it".into(),
+            })
+        };
+        source.included().filter_map(refusal).collect()
+    }
+
+    /// The words to compile a source with, given its `flags` and the words that name it.
+    pub(super) fn rewritten(&self, mut flags: Vec<OsString>, named: Vec<OsString>) -> Result<Vec<OsString>, Error> {
+        let (request, name) = (&self.request, named[named.len() - 1].clone());
+        let (path, words) = (Path::new(&name), |all: &[&str]| Vec::from_iter(all.iter().map(OsString::from)));
+        let (beside, ending) = (Path::new(".").join(path).with_file_name(""), path.extension().unwrap_or_default());
+        let found_in = self.has_openacc.then(|| self.modules()).transpose()?.into_iter().chain([beside.clone()]);
+        let searched = Vec::from_iter(found_in.flat_map(|folder| ["-I".into(), folder.into()]));
+        let is_for_reading = |own: &Argument| !own.is_about_output() && !own.is_for_dependencies();
+        let reading = [request.words(is_for_reading), searched.clone(), words(&["-Qunused-arguments", "-w"])].concat();
+
+        let copy = self.scratch.join(path.with_extension("f90").file_name().unwrap_or_default());
+        let mut preprocessing = if self.has_openacc { self.flags_for_reading()? } else { Vec::new() };
+        // Otherwise `-E` would give a file the macros that it does not get when it is compiled.
+        let has_macros =
+            request.has(&["-cpp"]) || ending == "fpp" || ending != ending.to_ascii_lowercase() || named.len() > 1;
+        preprocessing.extend((!has_macros).then(|| "-nocpp".into()));
+        preprocessing.extend(["-E".into(), "-o".into(), (&copy).into()]);
+        self.ask([reading.clone(), preprocessing, named.clone()].concat(), "it cannot be preprocessed", &name)?;
+        let text = std::fs::read_to_string(&copy).map_err(Error::io("read as UTF-8 the preprocessed", path))?;
+        let mut source = Source::new(&text, request.has_openmp);
+        if !source.avoid_faults_of_flang() && !self.has_openacc {
+            return Ok([flags, named].concat());
+        }
+
+        let said =
+            request.arguments.iter().map(Argument::flag).rfind(|flag| ["-ffixed-form", "-ffree-form"].contains(flag));
+        let is_fixed =
+            said.map_or(FIXED_FORM.iter().any(|own| ending.eq_ignore_ascii_case(own)), |flag| flag == "-ffixed-form");
+        let form = if is_fixed { &["-ffixed-form", "-ffixed-line-length=none"][..] } else { &[] };
+        let input = [words(form), words(&["-nocpp"]), vec![(&copy).into()]].concat();
+        write(&copy, &source.plain())?;
+
+        let mut found = if self.has_openacc { self.hidden_directives(&source, &beside) } else { Vec::new() };
+        if self.has_openacc && source.has_directives() {
+            let job = self.job([reading, words(&["-fsyntax-only"]), input.clone()].concat(), &name)?;
+            let mut listing = Command::new(&job[0]);
+            listing.args(
+                job[1..]
+                    .iter()
+                    .map(|word| if word == "-fsyntax-only" { "-fdebug-dump-symbols".as_ref() } else { &**word }),
+            );
+            let symbols = tools::output(listing)?
+                .map_err(|said| tools::failure("it does not compile", &said).within(name.display()))?;
+            let (text, messages) = fortran::translate(&source, &symbols, request.targets.unwrap_or_default());
+            found.extend(messages);
+            write(&copy, &text)?;
+            // `use_device_addr` would need a version of OpenMP that flang warns of.
+            flags.extend(text.contains("use_device_ptr").then(|| "-Wno-open-mp-usage".into()));
+        }
+        let is_shown = |own: &&Message| match own.severity {
+            Severity::Note => request.wants_notes,
+            Severity::Warning => !request.has(&["-w"]),
+            Severity::Error => true,
+        };
+        for message in found.iter().filter(is_shown) {
+            let (file, line) = source.locate(message.at);
+            messages::print_at(file.as_ref(), line, None, message);
+        }
+        if found.iter().any(|message| message.severity == Severity::Error) {
+            return Err(Error::input("its OpenACC directives cannot be translated").within(name.display()));
+        }
+        flags.retain(|flag| flag != "-cpp");
+        Ok([flags, searched, input].concat())
+    }
+}

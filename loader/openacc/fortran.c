@@ -1,0 +1,207 @@
+/* What Fortran calls. directives/src/fortran/modules.f90 has the interfaces. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <search.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shared.h"
+
+/* CFI_cdesc_t */
+struct descriptor {
+    char *start;
+    size_t element_size;
+    int version;
+    unsigned char rank, type, attribute, extra;
+    struct {
+        long lower, extent, stride;
+    } dimensions[];
+};
+
+/* A part with this flag is copied along with the one before it, which holds it. */
+enum { MEMBER = 0x400 };
+
+struct frame {
+    struct unibin_acc_directive directive;
+    size_t capacity;
+    int stays_on_host;
+    struct frame *outer;
+};
+
+static _Thread_local struct frame *last;
+
+static _Noreturn void fail(const char *cause) {
+    fflush(NULL);
+    fprintf(stderr, "unibin: error: %s\n", cause);
+    _exit(EXIT_FAILURE);
+}
+
+static void *needed(void *memory) { return memory ? memory : (fail("the host has no memory left"), NULL); }
+
+static int compare(const void *a, const void *b) { return strcmp(a, b); }
+
+/* A C string that lasts, since queued work may name it in an error. There is one for each text in the source. */
+static const char *kept(const char *text, size_t length) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static void *known;
+    char *copy = needed(strndup(text, length));
+    pthread_mutex_lock(&lock);
+    char *found = *(char **)needed(tsearch(copy, &known, compare));
+    pthread_mutex_unlock(&lock);
+    if (found != copy) free(copy);
+    return found;
+}
+
+static long integer(const struct descriptor *value) {
+    switch (value->element_size) {
+    case 1: return *(const int8_t *)value->start;
+    case 2: return *(const int16_t *)value->start;
+    case 4: return *(const int32_t *)value->start;
+    default: return *(const int64_t *)value->start;
+    }
+}
+
+/* How many of an array's first dimensions have no gaps, and the bytes in those. */
+static int contiguous(const struct descriptor *data, size_t *bytes) {
+    int rank = 0;
+    for (*bytes = data->element_size; rank < data->rank; *bytes *= (size_t)data->dimensions[rank++].extent)
+        if (data->dimensions[rank].extent != 1 && data->dimensions[rank].stride != (long)*bytes) break;
+    return rank;
+}
+
+static int has_assumed_size(const struct descriptor *data) {
+    return data->rank && data->dimensions[data->rank - 1].extent < 0;
+}
+
+/* ---- Directives ---- */
+
+void unibin_acc_open_(const char *source, const struct descriptor *is_structured, size_t length) {
+    struct frame *frame = needed(calloc(1, sizeof *frame));
+    frame->directive = (struct unibin_acc_directive){.source = kept(source, length),
+                                                     .is_enabled = 1,
+                                                     .is_structured = (int)integer(is_structured),
+                                                     .queue = UNIBIN_ACC_SYNC};
+    frame->outer = last, last = frame;
+}
+
+void unibin_acc_disable_(void) { last->directive.is_enabled = 0; }
+void unibin_acc_stay_(void) { last->stays_on_host = 1; }
+void unibin_acc_queue_(const struct descriptor *queue) { last->directive.queue = (int)integer(queue); }
+void unibin_acc_begin_(void) { unibin_acc_start(&last->directive, last->stays_on_host); }
+int unibin_acc_offloads_(void) { return last->directive.device != UNIBIN_HOST; }
+int unibin_acc_is_gpu_(void) { return last->directive.is_gpu; }
+int unibin_acc_threads_(void) { return last->directive.cpu_threads; }
+void unibin_acc_enter_(void) { unibin_acc_enter(&last->directive); }
+void unibin_acc_exit_(void) { unibin_acc_exit(&last->directive); }
+void unibin_acc_update_(void) { unibin_acc_refresh(&last->directive); }
+
+/* OpenMP numbers the host after the devices. */
+int unibin_acc_device_(void) {
+    int number = last->directive.device;
+    if (number == UNIBIN_HOST) unibin__acc_require(unibin_llvm_count_devices(&number));
+    return number;
+}
+
+void unibin_acc_now_(void) {
+    if (last->directive.is_enabled) unibin_acc_run_now(&last->directive);
+}
+
+void unibin_acc_after_(const struct descriptor *device, const struct descriptor *queue) {
+    int number = queue ? (int)integer(queue) : 0;
+    if (last->directive.is_enabled)
+        unibin_acc_await(&last->directive, (int)integer(device), queue != NULL, queue ? &number : NULL);
+}
+
+void unibin_acc_close_(void) {
+    struct frame *frame = last;
+    if (frame->directive.is_structured && frame->directive.count) unibin_acc_exit(&frame->directive);
+    last = frame->outer;
+    free(frame->directive.parts);
+    free(frame);
+}
+
+/* With unibin_acc_dimension it is a section, which a part of itself cannot stand for. */
+static void add(const char *name, unsigned flags, const char *start, size_t bytes) {
+    struct unibin_acc_directive *directive = &last->directive;
+    if (directive->count + 2 > last->capacity) {
+        last->capacity = 2 * last->capacity + 16;
+        directive->parts = needed(realloc(directive->parts, last->capacity * sizeof *directive->parts));
+    }
+    directive->parts[directive->count++] =
+        (struct unibin_acc_part){name, start, 0, 0, bytes, flags & ~(unsigned)unibin_acc_dimension};
+    if (flags & unibin_acc_dimension)
+        directive->parts[directive->count++] =
+            (struct unibin_acc_part){name, start, 0, (long)bytes, 1, unibin_acc_dimension};
+}
+
+void unibin_acc_name_(const char *text, const struct descriptor *said, const struct descriptor *data, size_t length) {
+    const unsigned copying = unibin_acc_to | unibin_acc_from | unibin_acc_always;
+    unsigned flags = (unsigned)integer(said);
+    if (!data || !data->start) return;
+    const char *name = kept(text, length), *lowest = data->start;
+    if (has_assumed_size(data)) {
+        add(name, unibin_acc_present, data->start, data->element_size);
+        return;
+    }
+    size_t run, runs = 1, reach;
+    int first = contiguous(data, &run);
+    reach = run;
+    for (int i = first; i < data->rank; i++) {
+        long distance = (data->dimensions[i].extent - 1) * data->dimensions[i].stride;
+        runs *= (size_t)data->dimensions[i].extent, reach += (size_t)labs(distance);
+        if (distance < 0) lowest += distance;
+    }
+    if (!run || !runs) return;
+    /* The gaps get room on the device, and are never copied. */
+    add(name, runs == 1 ? flags : flags & ~copying, lowest, reach);
+    for (size_t number = 0; runs > 1 && flags & copying && number < runs; number++) {
+        const char *start = data->start;
+        size_t rest = number;
+        for (int i = first; i < data->rank; rest /= (size_t)data->dimensions[i++].extent)
+            start += (long)(rest % (size_t)data->dimensions[i].extent) * data->dimensions[i].stride;
+        add(name, flags | MEMBER | unibin_acc_dimension, start, run);
+    }
+}
+
+/* ---- Routines ---- */
+
+static size_t bytes_of(const struct descriptor *data, const struct descriptor *bytes) {
+    size_t all;
+    if (bytes) return (size_t)integer(bytes);
+    if (contiguous(data, &all) < data->rank || has_assumed_size(data))
+        fail("an OpenACC routine was given an array that has gaps or no size\nhelp: use a directive, or give a length");
+    return data->start ? all : 0;
+}
+
+#define OF_DATA(name)                                                             \
+    void name##_(const struct descriptor *data, const struct descriptor *bytes) { \
+        name(data->start, bytes_of(data, bytes));                                 \
+    }
+#define WITH_QUEUE(name)                                                                                      \
+    OF_DATA(name)                                                                                             \
+    void name##_async_(const struct descriptor *data, const struct descriptor *first,                         \
+                       const struct descriptor *queue) {                                                      \
+        name##_async(data->start, bytes_of(data, queue ? first : NULL), (int)integer(queue ? queue : first)); \
+    }
+OF_DATA(acc_pcopyin)
+OF_DATA(acc_present_or_copyin)
+OF_DATA(acc_pcreate)
+OF_DATA(acc_present_or_create)
+WITH_QUEUE(acc_copyin)
+WITH_QUEUE(acc_create)
+WITH_QUEUE(acc_copyout)
+WITH_QUEUE(acc_copyout_finalize)
+WITH_QUEUE(acc_delete)
+WITH_QUEUE(acc_delete_finalize)
+WITH_QUEUE(acc_update_device)
+WITH_QUEUE(acc_update_self)
+
+int acc_is_present_(const struct descriptor *data, const struct descriptor *bytes) {
+    return acc_is_present(data->start, bytes_of(data, bytes)) != 0;
+}
+
+void acc_get_property_string_(const int *number, const int *type, const int *property, char *text, size_t length) {
+    const char *found = acc_get_property_string(*number, *type, *property);
+    memset(text, ' ', length);
+    if (found) memcpy(text, found, strnlen(found, length));
+}
