@@ -1,4 +1,4 @@
-! Prints the nanoseconds that a step takes in the quickest batch, and a sum of the result. The argument is the size.
+! Prints the seconds that a step takes in the quickest batch, and a sum of the result. The argument is the size.
 program jacobi
   implicit none
   real(8), allocatable :: old(:, :), next(:, :)
@@ -41,7 +41,7 @@ program jacobi
       end do
     end do
     call system_clock(finish)
-    best = min(best, 1d9 * (finish - start) / rate / steps)
+    best = min(best, real(finish - start, 8) / rate / steps)
   end do
-  print '(f0.1, 1x, f0.6)', best, sum(old) + change
+  print '(es12.6, 1x, f0.6)', best, sum(old) + change
 end program
