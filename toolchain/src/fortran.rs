@@ -152,8 +152,9 @@ impl Job {
         }
         let text = ir::read(&listing)?;
         let mut assembler = bench.tools.llvm("llvm-as")?;
-        assembler
-            .arg(bench.write("ll", ir::with_one_thread(&text, &unfit_for_threads(&text, name, bench)).as_bytes())?);
+        assembler.arg(
+            bench.write("ll", ir::built_for_one_thread(&text, &unfit_for_threads(&text, name, bench)).as_bytes())?,
+        );
         bench.make(assembler, "bc", &cause)
     }
 }

@@ -14,8 +14,19 @@ const AMD_LIMIT: &str = "\"amdgpu-flat-work-group-size\"=\"";
 const NVIDIA_ANNOTATION: &str = "!\"maxntidx\", i32 ";
 const NVIDIA_LIMIT: &str = "\"nvvm.maxntid\"=\"";
 
-/// Gives each of `regions` teams of one thread. The optimiser copies that from a kernel's attributes to its settings.
+/// Gives each of `regions` teams of one thread.
 pub fn with_one_thread(listing: &str, regions: &BTreeSet<String>) -> String {
+    let limited = |line: &str| {
+        let name = line.strip_prefix('@')?.split_once("_kernel_environment")?.0.trim_start_matches('"');
+        // The settings have the least number of threads, and then the most.
+        let start = line.match_indices("i32 ").nth(1).filter(|_| regions.contains(name))?.0;
+        Some(format!("{}i32 1{}", &line[..start], &line[start + line[start..].find(',')?..]))
+    };
+    listing.lines().map(|line| limited(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
+}
+
+/// The same for code that is still to be optimised, which overwrites a kernel's settings with its attributes.
+pub fn built_for_one_thread(listing: &str, regions: &BTreeSet<String>) -> String {
     // Other kernels may have the same group of attributes, so each gets a copy, with a number that starts so.
     const COPY: &str = " #100000";
     let limited = |line: &str| {

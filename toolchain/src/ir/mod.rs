@@ -11,7 +11,7 @@ use unibin_common::{Error, files};
 use unibin_format::{Digest, Target};
 
 use crate::Workbench;
-pub use main_thread::with_one_thread;
+pub use main_thread::{built_for_one_thread, with_one_thread};
 pub use summary::{Item, Kind, Summary};
 
 /// Starting `llvm-dis` takes longer than reading a small file does.
