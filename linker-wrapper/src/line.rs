@@ -146,10 +146,10 @@ impl Line {
         let is_asked = offload_flags::asks_for_offloading(&self.program, &self.words)
             || request::asks_for_openacc(&self.words)
             || has("-mp") && has("--offload-arch=");
-        // Its objects may have device code. Once a clang is chosen for that, it is an ordinary link.
+        // Its objects may have device code. A line that names its OpenMP library, as ours then does, is an ordinary link.
         let only_links = has("-fopenmp")
             && !self.is_not_a_link()
-            && environment::variable("UNIBIN_CLANG").is_none()
+            && !has("-fopenmp=")
             && request::Request::new(&self.words[self.lead()..], false)
                 .is_ok_and(|own| own.arguments.iter().all(|own| own.source.is_none()));
         let wanted = if is_asked { "flang version " } else { "flang version 22." };

@@ -33,6 +33,10 @@ struct Build<'a> {
     scratch: &'a Scratch,
 }
 
+fn suits_clang(argument: &Argument) -> bool {
+    !FOR_SOURCES.split_whitespace().any(|start| argument.flag().starts_with(start))
+}
+
 /// The clang of flang's own LLVM, which builds the device support library.
 fn own_clang(about: &str) -> Result<PathBuf, Error> {
     let version = about.split_once("flang version ").and_then(|parts| parts.1.split('.').next()).unwrap_or_default();
@@ -104,8 +108,7 @@ impl Build<'_> {
             request.arguments.iter().enumerate().filter(|(_, argument)| !argument.is_for_devices())
         {
             if !is_fortran(argument) {
-                let is_for_linker = !FOR_SOURCES.split_whitespace().any(|start| argument.flag().starts_with(start));
-                words.extend(argument.words.iter().filter(|_| is_for_linker).cloned());
+                words.extend(argument.words.iter().filter(|_| suits_clang(argument)).cloned());
                 continue;
             }
             let object = (!compiles_only).then(|| {
@@ -146,7 +149,7 @@ impl Build<'_> {
         let (words, name) = (self.job(words, &source.words[0])?, source.words[0].to_string_lossy());
 
         let level_of = |flags: &[&OsString]| level::of_flags(self.tools.clang.as_ref(), &[], flags);
-        let (targets, record) = offload_flags::targets(&self.request.words(|_| true), self.tools.version, level_of)?;
+        let (targets, record) = offload_flags::targets(&self.request.words(suits_clang), self.tools.version, level_of)?;
         let (job, host) = (Job { words, targets }, self.scratch.join("host.bc"));
         let status = self.status(job.host_pass(&host, &record.to_string()))?;
         if status.success() {
@@ -172,7 +175,11 @@ impl Build<'_> {
         std::os::unix::fs::symlink(libomp.trim_end(), &alias).map_err(Error::io("write", &alias))?;
 
         let mut wrapper = Command::new(std::env::current_exe().map_err(Error::io("find", "linker-wrapper".as_ref()))?);
-        wrapper.args(self.line.compiler()).args(&self.line.own.passed_on).args(words).arg("-Qunused-arguments");
+        wrapper
+            .args(self.line.compiler())
+            .args(&self.line.own.passed_on)
+            .args(words)
+            .args(["-Qunused-arguments", "-fopenmp=libomp"]);
         // A program may call OpenACC's routines and have no directive.
         wrapper.args(self.has_openacc.then_some("-Wl,--require-defined=unibin_acc_start"));
         wrapper.arg("-L").arg(self.scratch.join("")).env("UNIBIN_CLANG", &self.tools.clang);
