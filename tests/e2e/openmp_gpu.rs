@@ -46,6 +46,16 @@ fn limits_heaps_and_maths_work_on_every_gpu() {
 }
 
 #[test]
+fn what_llvm_alone_gets_wrong_gives_the_right_answers() {
+    for source in ["nested_levels.c", "nested_reduction.c", "orphaned.c", "small_teams.c", "small_blocks.c"] {
+        let case = built(source, "--offload-arch=sm_70,gfx90a");
+        for device in ["sm_80", GFX90A] {
+            case.passes(&Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory"), "./app");
+        }
+    }
+}
+
+#[test]
 fn the_variables_for_teams_and_threads_are_caps() {
     let case = Case::new();
     case.sh("linker-wrapper clang-19 -O2 -fopenmp --offload-arch=sm_70 $ROOT/examples/openmp/report.c -o app");

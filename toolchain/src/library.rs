@@ -22,8 +22,9 @@ const C_LIBRARY: [&str; 4] = [
     include_str!("../library/complex.c"),
     include_str!("../library/fortran.c"),
 ];
-const OPENMP: [&str; 5] = [
+const OPENMP: [&str; 6] = [
     include_str!("../library/amd_heap.c"),
+    include_str!("../library/parallel.c"),
     include_str!("../library/locks.c"),
     include_str!("../library/openmp.c"),
     include_str!("../library/openacc.c"),
@@ -105,6 +106,10 @@ pub fn openmp_runtime(target: &Target, settings: &[(String, u32)], bench: &Workb
             let mut llvm_dis = bench.tools.llvm("llvm-dis")?;
             llvm_dis.arg(&theirs);
             let text = ir::read(&bench.make(llvm_dis, "ll", "LLVM's OpenMP device library cannot be read")?)?;
+            let text = ir::mended(&text).ok_or_else(|| {
+                let error = Error::input("this OpenMP device library has no function for parallel regions");
+                error.within(theirs.display()).help("use the library of LLVM 19 to 22")
+            })?;
             let constants: String =
                 settings.iter().map(|(name, value)| format!("CONSTANT unsigned {name} = {value};\n")).collect();
             let flags = Vec::from_iter((!text.contains("@__kmpc_parallel_60(")).then_some("-DBEFORE_LLVM_22"));

@@ -97,13 +97,28 @@ fn with_version_6(line: &str) -> Option<String> {
     (says_version && line.contains("i32 500")).then(|| line.replace("i32 500", "i32 600"))
 }
 
+/// If `text` calls `malloc`, returns it with the alignment of the result stated. The optimiser may turn the call into a
+/// variable on the stack, and would not align that.
+pub fn with_aligned_malloc(text: &str) -> Option<String> {
+    text.contains(" ptr @malloc(").then(|| text.replace(" ptr @malloc(", " align 16 ptr @malloc("))
+}
+
+/// If `line` makes an unaligned array of bytes on the stack, returns it aligned. Clang's own optimiser may have made it
+/// from a call to `malloc`.
+fn with_aligned_bytes(line: &str) -> Option<String> {
+    let (start, rest) = line.split_once(", align 1").filter(|parts| parts.1.is_empty() || parts.1.starts_with(','))?;
+    let kind = start.split_once(" = alloca ")?.1;
+    (kind.starts_with("i8, ") || kind.ends_with(" x i8]")).then(|| format!("{start}, align 16{rest}"))
+}
+
 /// Returns the IR `text` with all these replacements made, or `None` if it needs none.
 pub fn lowered(text: &str, target: &Target) -> Option<String> {
     let (mut added, mut lines, mut renamed, mut has_changed) = (Additions::default(), Vec::new(), Vec::new(), false);
     for line in text.lines() {
         let intrinsic = added.define_intrinsic(line);
         renamed.extend(intrinsic.as_ref().and_then(|_| line.split_once("@llvm.")?.1.split_inclusive('(').next()));
-        let changed = intrinsic.or_else(|| added.call_for_remainder(line)).or_else(|| match target {
+        let changed = intrinsic.or_else(|| added.call_for_remainder(line)).or_else(|| with_aligned_malloc(line));
+        let changed = changed.or_else(|| with_aligned_bytes(line)).or_else(|| match target {
             Target::Amd(gfx) => with_version_6(line).filter(|_| gfx.is_generic()),
             _ => added.fence_around(line),
         });

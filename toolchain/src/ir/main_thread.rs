@@ -54,10 +54,19 @@ pub fn with_room(listing: &str, target: &Target) -> Option<String> {
     let kernels: BTreeSet<_> =
         listing.lines().filter(|line| line.starts_with('@')).filter_map(kernel_if_generic).collect();
     let names_one = |line: &str| line.split(['@', '"', '(', ',']).any(|word| kernels.contains(word));
-    let definitions = listing.lines().filter(|line| line.starts_with("define ") && names_one(line));
-    let groups: BTreeSet<_> =
-        definitions.filter_map(|line| line.split(' ').find(|word| word.starts_with('#'))).collect();
+    let groups_of = |is_wanted: &dyn Fn(&str) -> bool| {
+        let definitions = listing.lines().filter(|line| line.starts_with("define ") && is_wanted(line));
+        BTreeSet::from_iter(definitions.filter_map(|line| line.split(' ').find(|word| word.starts_with('#'))))
+    };
+    let (groups, of_kernels) = (groups_of(&names_one), groups_of(&|line| line.contains(" amdgpu_kernel ")));
 
+    // For AMD, clang has copied the kernels' limits to the functions that they call. A function that still expected a
+    // single wave would leave out its barriers.
+    let forget = |line: &str| {
+        line.strip_prefix("attributes ")?.split(' ').next().filter(|group| !of_kernels.contains(group))?;
+        let (before, rest) = line.split_once(AMD_LIMIT)?;
+        Some(format!("{before}{}", rest.split_once('"')?.1))
+    };
     let raise = |line: &str| {
         let start = match line.split(' ').take(2).collect::<Vec<_>>()[..] {
             ["attributes", group] if groups.contains(group) => match line.find(AMD_LIMIT) {
@@ -71,8 +80,6 @@ pub fn with_room(listing: &str, target: &Target) -> Option<String> {
         let limit = line[start..end].parse::<u32>().ok().filter(|&limit| limit < USUAL_WARPS * warp)?;
         Some(format!("{}{}{}", &line[..start], limit + warp, &line[end..]))
     };
-    listing
-        .lines()
-        .any(|line| raise(line).is_some())
-        .then(|| listing.lines().map(|line| raise(line).unwrap_or_else(|| line.to_owned()) + "\n").collect())
+    let changed = |line: &str| raise(line).or_else(|| forget(line)).unwrap_or_else(|| line.to_owned()) + "\n";
+    listing.lines().any(|line| raise(line).is_some()).then(|| listing.lines().map(changed).collect())
 }

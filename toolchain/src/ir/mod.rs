@@ -1,5 +1,6 @@
 //! LLVM IR as text: what a module defines and uses, and the changes that a GPU's back end needs.
 
+mod device_library;
 mod lowering;
 mod main_thread;
 mod summary;
@@ -11,6 +12,7 @@ use unibin_common::{Error, files};
 use unibin_format::{Digest, Target};
 
 use crate::Workbench;
+pub use device_library::mended;
 pub use main_thread::{built_for_one_thread, with_one_thread};
 pub use summary::{Item, Kind, Summary};
 

@@ -11,7 +11,7 @@ use super::Plan;
 use super::groups::{Group, Program};
 use crate::ir::{self, Module};
 use crate::library::{self, Part};
-use crate::tools::versions::NO_VERIFIER;
+use crate::tools::versions::{self, NO_VERIFIER};
 use crate::{Workbench, amd, cache, nvidia};
 
 /// The routines that take a lock. They can deadlock on AMD, and on NVIDIA before Volta, where the lanes of a wave or
@@ -129,7 +129,7 @@ impl Link<'_> {
             }
             other => unreachable!("no object's code is taken to be for {other}"),
         };
-        opt.args(&flags).args([NO_VERIFIER, "-passes=internalize,lto<O2>", "-internalize-public-api-file"]);
+        opt.args(&flags).args(versions::flags_for_regions()).args([NO_VERIFIER, "-internalize-public-api-file"]);
         opt.arg(kept).arg(whole).args((!with_one_thread.is_empty()).then_some("-S"));
         let mut optimised = bench.make(opt, "ir", &self.cause)?;
         if !with_one_thread.is_empty() {

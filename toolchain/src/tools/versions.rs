@@ -26,6 +26,22 @@ pub const FLANG: &str = "22";
 const PORTABLE: &str = "sm_37 sm_50 sm_60 sm_70 sm_80 sm_90 sm_100 sm_120 gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 \
     gfx1100 gfx9-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic";
 
+/// The flags with which `opt` optimises target regions together with LLVM's device library. They avoid two faults.
+///
+/// LLVM marks a function `norecurse` if all its callers are, and so misses that a nested parallel region enters the
+/// library's function again. It then loses results, and gives an AMD kernel too small a stack. So those marks are
+/// dropped before and after optimising, and then worked out from each function's callees.
+///
+/// LLVM also merges all of a function's calls to a routine such as `omp_get_level` into one at its start. That is wrong
+/// once a parallel region has been inlined into the function. So those routines are inlined first.
+pub(crate) fn flags_for_regions() -> impl Iterator<Item = String> {
+    let change_with_level = "omp_get_level omp_get_active_level omp_in_parallel omp_get_num_threads omp_get_team_size \
+        omp_get_ancestor_thread_num";
+    let inlined = change_with_level.split(' ').map(|name| format!("--force-attribute={name}:alwaysinline"));
+    let passes = "-passes=internalize,forceattrs,lto<O2>,forceattrs,cgscc(function-attrs)";
+    inlined.chain(["--force-remove-attribute=norecurse", passes].map(String::from))
+}
+
 /// The major version of a clang.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub(super) u32);
@@ -59,6 +75,11 @@ impl Version {
             )
             .help(format!("install one, as with `apt install clang-{oldest}`"))
         })
+    }
+
+    /// Whether `target update` may ignore the step of a section such as `a[1:2:3]`.
+    pub fn may_drop_steps(self) -> bool {
+        self.0 < 22
     }
 
     /// Fails if this clang is too old to compile for `target`.
