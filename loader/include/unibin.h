@@ -200,7 +200,7 @@ unibin_status unibin_allocate_managed(int device, size_t size, void **pointer);
 
 /* The loader keeps the memory of unmapped data in a pool, for later mappings. This returns that memory to the driver,
  * so that other libraries can allocate it. */
-unibin_status unibin_release_pool(int device);
+unibin_status unibin_trim_pool(int device);
 
 /* unibin_associate makes memory that the program has allocated the device's copy of a host range. The range stays
  * present, whatever its reference counts do, until unibin_disassociate is called. */

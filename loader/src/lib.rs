@@ -1,13 +1,13 @@
 //! Runs the kernels that are linked into a program on NVIDIA GPUs, AMD GPUs, or every core of the CPU.
 //!
 //! ```no_run
-//! use unibin::{Declared, Device, Extent, In, InOut, Kernel};
+//! use unibin::{DeclaredKernel, Device, Extent, In, InOut, Kernel};
 //!
 //! # fn main() -> unibin::Result {
 //! unibin::init_args(std::env::args_os())?; // --offload-model and --offload-device
 //! // SAFETY: these are the types of saxpy's parameters, and it touches only the first `n` elements of each array.
 //! let saxpy = unsafe {
-//!     Declared::<(i64, f32, In<f32>, InOut<f32>)>::new(Kernel::find("saxpy")?, |(n, _, x, y)| {
+//!     DeclaredKernel::<(i64, f32, In<f32>, InOut<f32>)>::new(Kernel::find("saxpy")?, |(n, _, x, y)| {
 //!         (n as usize <= x.min(y)).then_some(Extent::Loop(n as u64))
 //!     })
 //! }?;
@@ -16,9 +16,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A kernel is C code, so [declaring](Declared::new) one is `unsafe`. Everything after that is safe.
+//! A kernel is C code, so [declaring](DeclaredKernel::new) one is `unsafe`. Everything after that is safe.
 //!
-//! The loader has two code paths, one modelled on OpenMP and one on OpenACC. [`Device`] and [`Declared`] have the
+//! The loader has two code paths, one modelled on OpenMP and one on OpenACC. [`Device`] and [`DeclaredKernel`] have the
 //! portable calls, which take whichever path the user has chosen. [`omp`] and [`acc`] have the calls that are
 //! particular to each.
 

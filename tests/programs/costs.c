@@ -137,7 +137,7 @@ static void released(void) {
     OK(add(D, items, 4, 1));
     EXPECT(allocate(&all, 1 << 20));
     if (in_driver("hipGetLastError")) ((int (*)(void))in_driver("hipGetLastError"))();
-    OK(unibin_release_pool(D));
+    OK(unibin_trim_pool(D));
     EXPECT(!allocate(&all, 1 << 20));
 }
 

@@ -1,31 +1,31 @@
 //! The sound Rust API, with the kernels of basic.c, on every device and on the host.
 
-use unibin::{Buffer, Declared, Device, Extent, Global, Grid, In, InOut, Kernel, Map, Out, Pinned, Result, acc, kernel, omp};
+use unibin::{Buffer, DeclaredKernel, Device, Extent, Global, Grid, In, InOut, Kernel, Map, Out, Pinned, Result, acc, kernel, omp};
 
 type Add = (i64, i32, In<i32>, Out<i32>);
 
 struct Kernels {
-    add: Declared<Add>,
-    add_on_grid: Declared<Add>,
-    append: Declared<(InOut<i64>, i32)>,
-    accumulate: Declared<()>,
+    add: DeclaredKernel<Add>,
+    add_on_grid: DeclaredKernel<Add>,
+    append: DeclaredKernel<(InOut<i64>, i32)>,
+    accumulate: DeclaredKernel<()>,
     totals: Global<[i64; 2]>,
 }
 
 fn declare() -> Result<Kernels> {
     // SAFETY: these are the types in basic.c, and the rules keep each kernel within its arrays.
     unsafe {
-        refused(Declared::<(i32, i32, In<i32>, Out<i32>)>::new(kernel!(add), |_| None), "declared with [4, 4, 8, 8]");
-        refused(Declared::<()>::new(kernel!(append), |()| None), "has parameters of [8, 4] bytes");
+        refused(DeclaredKernel::<(i32, i32, In<i32>, Out<i32>)>::new(kernel!(add), |_| None), "declared with [4, 4, 8, 8]");
+        refused(DeclaredKernel::<()>::new(kernel!(append), |()| None), "has parameters of [8, 4] bytes");
         Ok(Kernels {
-            add: Declared::<Add>::new(kernel!(add), |(n, _, from, to)| {
+            add: DeclaredKernel::<Add>::new(kernel!(add), |(n, _, from, to)| {
                 (n as usize <= from && n as usize == to).then_some(Extent::Loop(n as u64))
             })?,
-            add_on_grid: Declared::<Add>::new(Kernel::find("add")?, |(n, _, from, to)| {
+            add_on_grid: DeclaredKernel::<Add>::new(Kernel::find("add")?, |(n, _, from, to)| {
                 (n as usize <= from && n as usize == to).then_some(Extent::Grid(Grid::new([2, 1, 1], [32, 1, 1])))
             })?,
-            append: Declared::<(InOut<i64>, i32)>::new(kernel!(append), |(n, _)| (n > 0).then_some(Extent::Loop(1)))?,
-            accumulate: Declared::new(kernel!(accumulate), |()| Some(Extent::Loop(1)))?,
+            append: DeclaredKernel::<(InOut<i64>, i32)>::new(kernel!(append), |(n, _)| (n > 0).then_some(Extent::Loop(1)))?,
+            accumulate: DeclaredKernel::new(kernel!(accumulate), |()| Some(Extent::Loop(1)))?,
             totals: Global::new("totals")?,
         })
     }

@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use unibin::{Declared, Device, Extent, In, InOut, kernel};
+use unibin::{DeclaredKernel, Device, Extent, In, InOut, kernel};
 
 fn main() -> unibin::Result<ExitCode> {
     unibin::init_args(std::env::args_os())?;
 
     // SAFETY: these are the types in kernels.c, and the kernel touches the first `n` elements of each array.
     let saxpy = unsafe {
-        Declared::<(i64, f32, In<f32>, InOut<f32>)>::new(kernel!(saxpy), |(n, _, x_length, y_length)| {
+        DeclaredKernel::<(i64, f32, In<f32>, InOut<f32>)>::new(kernel!(saxpy), |(n, _, x_length, y_length)| {
             (n as usize <= x_length.min(y_length)).then_some(Extent::Loop(n as u64))
         })
     }?;

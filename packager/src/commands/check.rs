@@ -90,7 +90,7 @@ pub fn check(arguments: &Check, status: &mut ExitCode, out: &mut impl Write) -> 
     if arguments.json {
         let value = json!({
             "ok": passes, "kernels": kernels.len(), "devices": Vec::from_iter(reports.iter().map(Report::json)),
-            "libraries": libraries, "needs": needs.as_ref().map(Needs::json), "untried_ptx": trial.untried,
+            "checked_libraries": libraries, "needs": needs.as_ref().map(Needs::json), "untried_ptx": trial.untried,
         });
         return Ok(super::print_json(&value, out)?);
     }

@@ -338,7 +338,7 @@ super::interface! {
     fn unibin_acc_get_stream(device: c_int, queue: c_int, stream: *mut Stream) {
         give(stream, || queues::stream(device, queue))
     }
-    fn unibin_release_pool(device: c_int) {
+    fn unibin_trim_pool(device: c_int) {
         on(device).and_then(|device| device.empty_pool().map_err(|error| error.within(device)))
     }
 

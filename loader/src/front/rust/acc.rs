@@ -7,7 +7,9 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::signature::Gathered;
-use super::{Arg, Arguments, Declared, Device, InOut, Kernel, Passes, Signature, check, data::raw, then_wait};
+use super::{
+    Arg, ArgumentFor, Arguments, DeclaredKernel, Device, InOut, Kernel, Signature, check, data::raw, then_wait,
+};
 use crate::error::Result;
 use crate::front::{c, native::queues::SYNC};
 
@@ -50,7 +52,7 @@ impl Gangs {
 ///
 /// # Errors
 /// As [`Device::launch`].
-#[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `Declared::parallel`")]
+#[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `DeclaredKernel::parallel`")]
 pub fn parallel<'a>(
     device: Device,
     kernel: Kernel,
@@ -60,7 +62,7 @@ pub fn parallel<'a>(
     start(device, SYNC, kernel, gangs, &raw(device, arguments)?)
 }
 
-impl<S: Signature> Declared<S> {
+impl<S: Signature> DeclaredKernel<S> {
     /// Runs the kernel's `acc` variant and waits for it. The trip count comes from the rule in the kernel's
     /// declaration, and replaces any that `gangs` has.
     ///
@@ -119,7 +121,7 @@ impl<'env> Queues<'env> {
         &self,
         device: Device,
         queue: u16,
-        array: impl Passes<'env, InOut<T>>,
+        array: impl ArgumentFor<'env, InOut<T>>,
     ) -> Result<Lent<'env, T>> {
         let (device, mut gathered) = (device.fixed()?, Gathered::default());
         let length = array.pass(&mut gathered);
@@ -134,7 +136,7 @@ impl<'env> Queues<'env> {
         &self,
         device: Device,
         queue: u16,
-        kernel: &Declared<S>,
+        kernel: &DeclaredKernel<S>,
         gangs: Gangs,
         arguments: impl Arguments<'env, S>,
     ) -> Result {

@@ -27,17 +27,17 @@ pub enum Extent {
 /// this does not compile:
 ///
 /// ```compile_fail,E0277
-/// # use unibin::{Declared, Device, In, InOut};
-/// fn scale(kernel: &Declared<(f32, InOut<f32>)>, x: &[f32]) -> unibin::Result {
+/// # use unibin::{DeclaredKernel, Device, In, InOut};
+/// fn scale(kernel: &DeclaredKernel<(f32, InOut<f32>)>, x: &[f32]) -> unibin::Result {
 ///     kernel.launch(Device::DEFAULT, (2.0, x))
 /// }
 /// ```
-pub struct Declared<S: Signature> {
+pub struct DeclaredKernel<S: Signature> {
     kernel: Kernel,
     rule: fn(S::Facts) -> Option<Extent>,
 }
 
-impl<S: Signature> Declared<S> {
+impl<S: Signature> DeclaredKernel<S> {
     /// Declares the types of a kernel's parameters.
     ///
     /// Before each launch, `rule` is called with a tuple that holds each value argument and the length of each array.
@@ -99,7 +99,7 @@ impl<S: Signature> Declared<S> {
         self.start(device, queue, arguments, |kernel, extent, list| match extent {
             Extent::Loop(trip_count) => launch(kernel, trip_count, list),
             Extent::Grid(_) => {
-                Err(error!(Argument, "the kernel is declared with an exact grid\nhelp: use `Declared::launch`"))
+                Err(error!(Argument, "the kernel is declared with an exact grid\nhelp: use `DeclaredKernel::launch`"))
             }
         })
     }

@@ -113,7 +113,7 @@ impl Device {
 
     /// Runs a kernel and waits for it. `trip_count` is the number of iterations of the kernel's loop, from which the
     /// loader chooses the size of the launch. Pass 0 if it is not known.
-    #[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `Declared::launch`")]
+    #[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `DeclaredKernel::launch`")]
     pub fn launch<'a>(self, kernel: Kernel, trip_count: u64, arguments: impl IntoIterator<Item = Arg<'a>>) -> Result {
         let arguments = raw(self, arguments)?;
         // SAFETY: the arguments borrow what they name until this returns.
@@ -121,7 +121,7 @@ impl Device {
     }
 
     /// Runs a kernel with exactly this geometry, as a CUDA or HIP kernel needs, and waits for it.
-    #[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `Declared::launch`")]
+    #[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `DeclaredKernel::launch`")]
     pub fn launch_grid<'a>(self, kernel: Kernel, grid: Grid, arguments: impl IntoIterator<Item = Arg<'a>>) -> Result {
         let (grid, arguments) = (grid.raw(), raw(self, arguments)?);
         // SAFETY: the arguments borrow what they name until this returns.

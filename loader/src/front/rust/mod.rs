@@ -14,11 +14,11 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 
 pub use data::{Arg, Buffer, Map, Mapped};
-pub use declared::{Declared, Extent, Global};
+pub use declared::{DeclaredKernel, Extent, Global};
 pub use device::{Device, DeviceInfo};
 pub use kernel::{Grid, Kernel};
 pub use pinned::Pinned;
-pub use signature::{Arguments, In, InOut, Out, Parameter, Passes, Signature};
+pub use signature::{ArgumentFor, Arguments, In, InOut, Out, Parameter, Signature};
 
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::{Model, front::c};

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Arg, Arguments, Declared, Device, Kernel, Signature, check, data::raw, then_wait};
+use super::{Arg, Arguments, DeclaredKernel, Device, Kernel, Signature, check, data::raw, then_wait};
 use crate::error::Result;
 use crate::front::c;
 
@@ -48,7 +48,7 @@ pub enum Depend {
 ///
 /// # Errors
 /// As [`Device::launch`].
-#[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `Declared::target`")]
+#[deprecated(since = "0.2.0", note = "nothing checks its types, so it can crash: use `DeclaredKernel::target`")]
 pub fn target<'a>(
     device: Device,
     kernel: Kernel,
@@ -58,7 +58,7 @@ pub fn target<'a>(
     start(device, kernel, teams, None, &raw(device, arguments)?)
 }
 
-impl<S: Signature> Declared<S> {
+impl<S: Signature> DeclaredKernel<S> {
     /// Runs the kernel's `omp` variant and waits for it. The trip count comes from the rule in the kernel's
     /// declaration, and replaces any that `teams` has.
     ///
@@ -88,8 +88,8 @@ fn start(
 /// Deferred launches, which may borrow anything that outlives their [`taskgroup`]:
 ///
 /// ```compile_fail,E0597
-/// # use unibin::{Declared, Device, InOut, omp};
-/// # fn example(kernel: &Declared<(InOut<f32>,)>) {
+/// # use unibin::{DeclaredKernel, Device, InOut, omp};
+/// # fn example(kernel: &DeclaredKernel<(InOut<f32>,)>) {
 /// omp::taskgroup(|tasks| {
 ///     let mut data = [0.0f32; 8];
 ///     tasks.spawn(Device::DEFAULT, kernel, omp::Teams::default(), &[], (&mut data,))
@@ -109,7 +109,7 @@ impl<'env> Tasks<'env> {
     pub fn spawn<S: Signature>(
         &self,
         device: Device,
-        kernel: &Declared<S>,
+        kernel: &DeclaredKernel<S>,
         teams: Teams,
         depend: &[Depend],
         arguments: impl Arguments<'env, S>,

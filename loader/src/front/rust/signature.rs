@@ -66,13 +66,13 @@ impl<T: Pod> Parameter for T {
 ///
 /// # Safety
 /// Only this crate implements it.
-pub unsafe trait Passes<'a, P: Parameter> {
+pub unsafe trait ArgumentFor<'a, P: Parameter> {
     #[doc(hidden)]
     fn pass(self, gathered: &mut Gathered<'a>) -> P::Fact;
 }
 
 // SAFETY: the fact is the value that is passed.
-unsafe impl<'a, T: Pod> Passes<'a, T> for T {
+unsafe impl<'a, T: Pod> ArgumentFor<'a, T> for T {
     fn pass(self, gathered: &mut Gathered<'a>) -> T {
         let place = std::ptr::without_provenance::<T>(gathered.values.len());
         gathered.arguments.push(Arg::new(std::ptr::slice_from_raw_parts(place, 1), Argument::VALUE));
@@ -91,7 +91,7 @@ macro_rules! pointer {
         }
 
         // SAFETY: the slice is taken once, so its length is that of what is passed.
-        unsafe impl<'a, T: Pod, S: $view<[T]> + ?Sized> Passes<'a, $kind<T>> for &'a $($mutable)? S {
+        unsafe impl<'a, T: Pod, S: $view<[T]> + ?Sized> ArgumentFor<'a, $kind<T>> for &'a $($mutable)? S {
             fn pass(self, gathered: &mut Gathered<'a>) -> usize {
                 let items = self.$borrow();
                 let length = items.len();
@@ -101,7 +101,7 @@ macro_rules! pointer {
         }
 
         // SAFETY: the whole array is passed, and stays borrowed.
-        unsafe impl<'a, T: Pod> Passes<'a, $kind<T>> for &'a $($mutable)? Mapped<'_, T> {
+        unsafe impl<'a, T: Pod> ArgumentFor<'a, $kind<T>> for &'a $($mutable)? Mapped<'_, T> {
             fn pass(self, gathered: &mut Gathered<'a>) -> usize {
                 let whole = &*self;
                 gathered.arguments.push(whole.arg());
@@ -110,7 +110,7 @@ macro_rules! pointer {
         }
 
         // SAFETY: as above.
-        unsafe impl<'a, T: Pod> Passes<'a, $kind<T>> for &'a $($mutable)? Buffer<T> {
+        unsafe impl<'a, T: Pod> ArgumentFor<'a, $kind<T>> for &'a $($mutable)? Buffer<T> {
             fn pass(self, gathered: &mut Gathered<'a>) -> usize {
                 let whole = &*self;
                 gathered.arguments.push(whole.arg());
@@ -119,7 +119,7 @@ macro_rules! pointer {
         }
 
         // SAFETY: `Gathered::raw` refuses it anywhere but on its own queue, whose launches run one after the other.
-        unsafe impl<'a, T: Pod> Passes<'a, $kind<T>> for Lent<'a, T> {
+        unsafe impl<'a, T: Pod> ArgumentFor<'a, $kind<T>> for Lent<'a, T> {
             fn pass(self, gathered: &mut Gathered<'a>) -> usize {
                 let flags = if self.raw.is_mapped() && !self.raw.has(Argument::PRESENT) { $flags } else { self.raw.flags };
                 gathered.arguments.push(Arg::of(Argument { flags, ..self.raw }).on(self.device));
@@ -142,7 +142,7 @@ pub trait Signature: sealed::Signature {
     const SIZES: &[usize];
 }
 
-/// The arguments of a launch: a tuple with one item that implements [`Passes`] for each parameter of `S`.
+/// The arguments of a launch: a tuple with one item that implements [`ArgumentFor`] for each parameter of `S`.
 ///
 /// # Safety
 /// Only this crate implements it.
@@ -161,7 +161,7 @@ macro_rules! tuples {
         }
 
         // SAFETY: each is passed once, in order.
-        unsafe impl<'a, $($parameter: Parameter, $argument: Passes<'a, $parameter>),*> Arguments<'a, ($($parameter,)*)>
+        unsafe impl<'a, $($parameter: Parameter, $argument: ArgumentFor<'a, $parameter>),*> Arguments<'a, ($($parameter,)*)>
             for ($($argument,)*)
         {
             #[allow(non_snake_case, unused_variables, clippy::unused_unit)]
