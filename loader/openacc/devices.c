@@ -69,12 +69,6 @@ static int find(acc_device_t type, int number) {
     return device;
 }
 
-int unibin__acc_sibling(int number) {
-    int device = find(acc_device_current, number < 0 ? 0 : number % acc_get_num_devices(acc_device_current));
-    unibin__acc_require(unibin_llvm_find_device(device, &device));
-    return device;
-}
-
 int acc_get_device_num(acc_device_t type) {
     int device = 0;
     type = resolved(type);
@@ -100,6 +94,15 @@ void acc_set_device_num(int number, acc_device_t type) {
     if (all) unibin__acc_require(unibin_set_default_device(find(type, number < 0 ? 0 : number % all)));
     if (!all || (number >= all && resolved(type) != acc_device_host))
         warn_once(all ? "a device number" : "a type of device");
+}
+
+/* A number that is too large means the same device here as it does for acc_set_device_num. */
+int unibin__acc_sibling(int number) {
+    int all = acc_get_num_devices(acc_device_current);
+    int device = find(acc_device_current, number < 0 ? 0 : number % all);
+    unibin__acc_require(unibin_llvm_find_device(device, &device));
+    if (number >= all && acc_get_device_type() != acc_device_host) warn_once("a device number");
+    return device;
 }
 
 void acc_set_device_type(acc_device_t type) {

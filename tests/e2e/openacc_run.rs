@@ -140,6 +140,7 @@ fn the_program_and_its_user_choose_the_device() {
             acc_set_device_num(0, acc_device_radeon); value = 7; acc_copyin(&value, 4);
             acc_set_device_num(1, acc_device_radeon); acc_create(&copy, 4);
             acc_memcpy_d2d(&copy, &value, 4, 1, 0); acc_copyout(&copy, 4);
+            if (count > 2) acc_wait_all_device(2);
         }
         #pragma acc parallel loop reduction(max: threads)
         for (int i = 0; i < 9; i++) threads = omp_get_num_threads();
@@ -152,9 +153,11 @@ fn the_program_and_its_user_choose_the_device() {
     {
         assert!(case.on(&mixed, script).stdout.starts_with(start), "{script}");
     }
+    assert_eq!(case.on(&mixed, "./app amd").stderr, "");
+    assert!(case.on(&mixed, "./app amd third").stderr.contains("a device number that is not here"));
     let alone = case.on(&Machine::bare(), "ACC_NUM_CORES=3 UNIBIN_PROFILE=1 ./app amd");
     assert!(
-        alone.stdout == "2 0 7 3" && alone.stderr.contains("not here") && alone.stderr.contains("a.c:10"),
+        alone.stdout == "2 0 7 3" && alone.stderr.contains("not here") && alone.stderr.contains("a.c:11"),
         "{alone:?}"
     );
 }
