@@ -2,6 +2,8 @@
 
 use unibin_tests::Case;
 
+const OF_GLIBC: [&str; 7] = ["linux-vdso", "ld-linux", "libc.so", "libm.so", "libdl.so", "libpthread.so", "librt.so"];
+
 /// Builds and runs a program of each kind from `examples` with nothing but the SDK at `$PWD/sdk`.
 fn build_examples(case: &Case, examples: &str) {
     let script = format!(
@@ -19,7 +21,9 @@ fn build_examples(case: &Case, examples: &str) {
     for program in ["acc", "omp", "fortran"] {
         case.sh(&format!("OMP_TARGET_OFFLOAD=mandatory moved/{program}"));
         let libraries = case.sh(&format!("ldd moved/{program}"));
-        assert!(libraries.contains("moved/libomp.so.5") && !libraries.to_lowercase().contains("llvm"), "{libraries}");
+        let is_glibcs = |line: &&str| OF_GLIBC.iter().any(|name| line.contains(name));
+        let others = Vec::from_iter(libraries.lines().filter(|line| !is_glibcs(line)));
+        assert!(matches!(others[..], [only] if only.contains("moved/libomp.so.5")), "{libraries}");
     }
     let notices = String::from_utf8(case.read("sdk/share/doc/unibin/NOTICES-x86-64")).unwrap();
     assert!(["unibin 0.", "libloading", "Meta Platforms", "Apache License"].iter().all(|word| notices.contains(word)));

@@ -182,6 +182,10 @@ impl Build<'_> {
 
     fn link(&self, words: Vec<OsString>) -> anyhow::Result<Captured> {
         let mut added = vec!["-Qunused-arguments".into(), "-fopenmp=libomp".into()];
+        // Flang always adds libatomic, which few programs use and not every machine has. CPU images may call into libm
+        // and libomp even if the host's code does not.
+        let only_if_used = "-Wl,--push-state,--no-as-needed,-lm,-lomp,--pop-state,--as-needed";
+        added.extend((!self.line.is_relocatable()).then(|| only_if_used.into()));
         // For Arm, flang also links compiler-rt, which it looks for only among its own resources.
         added.extend(
             openmp::cross_folder(self.tools.host)
