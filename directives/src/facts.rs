@@ -1,5 +1,6 @@
 //! What the planner knows of a function: its variables, and what each statement does to them.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -17,6 +18,8 @@ pub struct Function {
     pub variables: Vec<Variable>,
     /// Its statements.
     pub body: Node,
+    /// What [`Self::changes`] has worked out.
+    pub(crate) changed: OnceCell<BTreeSet<VariableId>>,
 }
 
 /// A variable, or a member of one that is reached without a subscript.
@@ -206,6 +209,15 @@ impl Node {
         matches!(self.kind, Kind::Write(..) | Kind::Reduce(..) | Kind::Expose(_, true))
     }
 
+    /// The variables that this code declares, or changes as a whole.
+    pub fn changed(&self) -> BTreeSet<VariableId> {
+        let changed = |node: &Self| match node.kind {
+            Kind::Declare(variable) => Some(variable),
+            _ => node.place().filter(|place| node.writes() && place.subscripts.is_empty()).map(|place| place.variable),
+        };
+        self.walk().filter_map(changed).collect()
+    }
+
     /// Whether `span` lies within this node's span.
     pub fn holds(&self, span: &Range<usize>) -> bool {
         self.span.start <= span.start && span.end <= self.span.end
@@ -231,6 +243,11 @@ impl Node {
 }
 
 impl Function {
+    /// Whether the function declares `variable`, or changes it as a whole.
+    pub fn changes(&self, variable: VariableId) -> bool {
+        self.changed.get_or_init(|| self.body.changed()).contains(&variable)
+    }
+
     /// Returns `variable`, then the variable that it is a member of, and so on outwards.
     pub fn lineage(&self, variable: VariableId) -> impl Iterator<Item = VariableId> {
         std::iter::successors(Some(variable), |&member| self.variables[member].parent)

@@ -51,7 +51,7 @@ pub struct Line {
     /// The arguments as they were given, less our own flags.
     pub given: Vec<OsString>,
     /// `given`, with response files expanded.
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
     /// `words`, with the linker flags inside `-Wl,` and `-Xlinker` split out.
     flags: Vec<OsString>,
     pub own: OwnFlags,
@@ -168,7 +168,7 @@ impl Line {
         Ok(*self.host.get_or_init(|| host))
     }
 
-    fn clang_version(&self) -> Result<Option<Version>, Error> {
+    pub fn clang_version(&self) -> Result<Option<Version>, Error> {
         self.about().map(Version::told_by)
     }
 

@@ -17,6 +17,7 @@ use crate::line::Line;
 use crate::link::DeviceLink;
 use crate::offload_flags::STOCK_NAME;
 use crate::openacc::{self, Next};
+use crate::openmp;
 use crate::survey::{self, Need};
 
 pub fn take(line: &Line) -> Result<ExitCode> {
@@ -26,9 +27,13 @@ pub fn take(line: &Line) -> Result<ExitCode> {
         return Ok(fortran::run(line, words)?.finish());
     }
     if let Some(words) = if is_nested { None } else { line.for_openacc()? } {
+        openmp::warn_of_steps(line)?;
         return with_openacc(line, words);
     }
     let offloading = if is_nested { None } else { line.for_offloading()? };
+    if offloading.is_some() {
+        openmp::warn_of_steps(line)?;
+    }
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();
         return Err(Error::io("run", line.program.as_ref())(failure).into());

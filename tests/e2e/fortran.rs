@@ -184,6 +184,14 @@ fn what_cannot_be_translated_is_an_error_at_its_line() {
             "more than 100 deep",
         ),
         ("!$acc parallel\n!$acc loop\ndo i = 1, 4\n!$acc end parallel\nend do", "a.f90:5:", "does not end there"),
+        (
+            "type t\nreal, pointer :: p\nend type\ntype(t) :: b(1,1,1,1,1,1,1,1)
+            !$acc serial\na = b(1,1,1,1,1,1,1,1)%p\n!$acc end serial",
+            "a.f90:8:",
+            "more than 7 subscripts",
+        ),
+        (&"!$acc wait\n".repeat(4001), "a.f90:4003:", "more than 4000 directives"),
+        (&format!("!$acc update &\n{}!$acc self(a)", "!$acc self(a) &\n".repeat(160_000)), "a.f90:3:", "longer than"),
         ("include 'hidden.h'", "a.f90:3:", "use `#include`"),
         ("!$acc update self(a(1, 1))", "a.f90:3:", "rank"),
     ] {

@@ -153,5 +153,39 @@ fn a_source_past_the_limits_is_refused() {
     );
     case.write("always.c", construct("copy(alwaysout: x)", "1"));
     case.fails(&Machine::bare(), &format!("{CC} -c always.c"), &["always.c:2", "does not take `alwaysout:`"]);
-    case.sh(&format!("timeout 100 {CC} -c fine.c subscripts.c"));
+    let nested = |start: &str, end: &str| construct("", &format!("{}0{}", start.repeat(60), end.repeat(60)));
+    case.write("updates.c", format!("int a[9];\n{}", nested("a[a[", "]++] += 1")));
+    case.sh(&format!("timeout 100 {CC} -c fine.c subscripts.c updates.c"));
+
+    case.write("tangled.c", nested("({ x = x && ", "; })"));
+    case.fails(&Machine::bare(), &format!("timeout 100 {CC} -c tangled.c"), &["tangled.c:3", "too tangled"]);
+    case.write("many.c", format!("void f(void) {{\n{}}}", "#pragma acc wait\n".repeat(4001)));
+    case.fails(&Machine::bare(), &format!("{CC} -c many.c"), &["many.c:4002", "more than 4000 directives"]);
+}
+
+#[test]
+fn a_loop_past_the_limits_of_the_analysis_is_sequential() {
+    let case = Case::new();
+    let terms = |count| String::from_iter((0..count).map(|number| format!(" + v{number}")));
+    let variables = terms(70).replace(" + ", ", int ");
+    for (body, words) in [
+        ("a[i]++;".repeat(1000), "shared among"),
+        ("a[i]++;".repeat(1001), "more than 1000 accesses"),
+        (format!("a[i{}]++;", terms(63)), "shared among"),
+        (format!("a[i{}]++;", terms(64)), "another writes"),
+    ] {
+        let head = format!("void f(int n, int *a{variables}) {{\n#pragma acc kernels\n");
+        case.write("a.c", format!("{head}for (int i = 0; i < n; i++) {{ {body} }} }}"));
+        let notes = case.sh(&format!("{CC} -Minfo=accel -fsyntax-only a.c 2>&1"));
+        assert!(notes.contains(words), "{words}: {notes}");
+    }
+}
+
+#[test]
+fn raw_strings_keep_bytes_that_are_not_utf_8() {
+    let case = Case::new();
+    let text = [&b"R\"x(a\n\xe9\n#pragma acc no\n\xe9)x\" R\"(\n#pragma acc no\n)\""[..], b"\"\xe9\""].join(&b' ');
+    case.write("a.cpp", [&b"#include <cstdio>\nint main() { std::fputs("[..], &text, b", stdout); }"].concat());
+    case.sh(&format!("{CC} -w a.cpp -o ours; clang-19 -w a.cpp -o plain; ./ours >ours.txt; ./plain >plain.txt"));
+    assert_eq!(case.read("ours.txt"), case.read("plain.txt"));
 }

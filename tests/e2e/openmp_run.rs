@@ -12,7 +12,9 @@ fn app(source: &str, targets: &str) -> Case {
         &Machine::bare(),
         &format!("linker-wrapper {clang} {flags} --offload-arch={targets} $P/openmp/{source} -lm -o app"),
     );
-    assert_eq!(ran.stderr, "");
+    // The steps in `clauses.c` are among those that clang gets right, which the wrapper cannot tell.
+    let is_about_steps = |line: &str| line.contains("may copy the wrong elements") || line.contains("without a step");
+    assert!(ran.stderr.lines().all(is_about_steps), "{}", ran.stderr);
     case
 }
 

@@ -7,6 +7,7 @@ mod file_scope;
 mod gather;
 mod items;
 mod source;
+mod steps;
 mod translate;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use unibin_common::Error;
 use crate::Message;
 pub use gather::MOST_DEPTH;
 use source::{Family, Source};
+pub use steps::doubtful_updates;
 
 /// The macro that the translated source expects in each pass for a device.
 pub const DEVICE_MACRO: &str = "__UNIBIN_DEVICE";

@@ -60,32 +60,53 @@ fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
     text.trim_start().strip_prefix(word).filter(|rest| !rest.starts_with(is_word_letter)).map(str::trim)
 }
 
-/// Where the raw string literals are, whose lines may look like anything.
-fn raw_strings(text: &str) -> Vec<Range<usize>> {
-    let mut found: Vec<Range<usize>> = Vec::new();
+/// Where the raw string literals are, whose lines may look like anything. Each comes with its delimiter.
+fn raw_strings(text: &str) -> Vec<(Range<usize>, &str)> {
+    let mut found: Vec<(Range<usize>, &str)> = Vec::new();
     for (start, _) in text.match_indices("R\"") {
-        let prefix = &text[text[..start].trim_end_matches(is_word_letter).len()..start];
-        let line = &text[text[..start].rfind('\n').map_or(0, |end| end + 1)..start];
-        let is_outside =
-            line.matches('"').count().is_multiple_of(2) && found.last().is_none_or(|last| last.end <= start);
-        let delimiter = text[start + 2..].split_once('(').map(|parts| parts.0).filter(|word| word.len() <= 16);
-        if let Some(delimiter) =
-            delimiter.filter(|_| is_outside && !line.starts_with('#') && ["", "L", "u", "U", "u8"].contains(&prefix))
-        {
-            found.extend(text[start..].find(&format!("){delimiter}\"")).map(|length| start..start + length));
+        // Quotes are counted from the start of the line, or from the end of the last raw string if that is later.
+        let Some(since_last) = text.get(found.last().map_or(0, |last| last.0.end)..start) else { continue };
+        let line = since_last.rsplit('\n').next().unwrap_or_default();
+        let prefix = &line[line.trim_end_matches(is_word_letter).len()..];
+        let starts_one = ["", "L", "u", "U", "u8"].contains(&prefix)
+            && !line.starts_with('#')
+            && line.matches('"').count().is_multiple_of(2);
+        let length = text[start + 2..].bytes().take(17).position(|byte| byte == b'(').filter(|_| starts_one);
+        if let Some(delimiter) = length.map(|length| &text[start + 2..][..length]) {
+            let end = format!("){delimiter}\"");
+            found.extend(text[start..].find(&end).map(|length| (start..start + length + end.len(), delimiter)));
         }
     }
     found
 }
 
+/// Returns the source with an escape in place of each byte that is not UTF-8. Only a literal can hold such a byte. A raw
+/// string has no escapes, so it is ended before the byte and started again after it.
+fn with_escapes(bytes: &[u8]) -> String {
+    let valid = String::from_iter(bytes.utf8_chunks().map(|chunk| chunk.valid()));
+    let (raw, mut whole, mut at) = (raw_strings(&valid), String::new(), 0);
+    for chunk in bytes.utf8_chunks() {
+        whole += chunk.valid();
+        at += chunk.valid().len();
+        for byte in chunk.invalid() {
+            _ = match raw_string_at(&raw, at) {
+                Some(delimiter) => write!(whole, "){delimiter}\" \"\\{byte:03o}\" R\"{delimiter}("),
+                None => write!(whole, "\\{byte:03o}"),
+            };
+        }
+    }
+    whole
+}
+
+/// The delimiter of the raw string that the offset `at` lies within, if there is one.
+fn raw_string_at<'a>(raw: &[(Range<usize>, &'a str)], at: usize) -> Option<&'a str> {
+    let (span, delimiter) = raw.get(raw.partition_point(|own| own.0.end <= at))?;
+    (span.start < at).then_some(delimiter)
+}
+
 impl Source {
     pub fn new(bytes: &[u8]) -> Self {
-        // Only a literal can hold bytes that are not UTF-8.
-        let mut whole = String::new();
-        for chunk in bytes.utf8_chunks() {
-            whole += chunk.valid();
-            chunk.invalid().iter().for_each(|byte| _ = write!(whole, "\\{byte:03o}"));
-        }
+        let whole = with_escapes(bytes);
         let (text, code, pragmas, line_starts, origins) = Default::default();
         let mut source = Self { text, code, pragmas, for_expansion: None, line_starts, origins };
         let (raw, mut macros, mut expansion, mut uses_macro) =
@@ -93,7 +114,7 @@ impl Source {
         for line in whole.split_inclusive('\n') {
             let start = source.text.len();
             source.line_starts.push(start);
-            let is_raw = raw.get(raw.partition_point(|span| span.end < start)).is_some_and(|span| span.start < start);
+            let is_raw = raw_string_at(&raw, start).is_some();
             let Some(rest) = line.trim_start().strip_prefix('#').filter(|_| !is_raw) else {
                 source.text += line;
                 source.code += line;

@@ -84,6 +84,10 @@ pub fn file(source: &Source, options: &Options<'_>) -> Result<Translation, Error
                 Err(message) => messages.push(message),
             }
         }
+        if let Err(message) = crate::plan::check_count(&placed) {
+            messages.push(message);
+            continue;
+        }
         let (function, routines, declared) = (&definition.facts, &scope.routines, &scope.declared);
         let context = Context { function, directives: &placed, routines, declared, read: items::named };
         let translator = Translator { source, definition, context, scope: &scope, options };

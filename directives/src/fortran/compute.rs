@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::calls::Site;
 use super::gather::Gathered;
 use super::privates::{self, Local};
-use super::source::{Role, Source, Statement, numbers, span};
+use super::source::{Role, Statement, numbers, span};
 use super::symbols::Symbol;
 use super::{arrays, calls, members, optional};
 use crate::Message;
@@ -24,7 +24,6 @@ const DEVICE: &str = "device(unibin_acc_device()) if(target: unibin_acc_offloads
 
 pub struct Printer<'a> {
     site: Site<'a>,
-    source: &'a Source,
     context: &'a Context<'a>,
     gathered: &'a Gathered,
     pub placed: &'a Placed<'a>,
@@ -55,12 +54,12 @@ impl<'a> Printer<'a> {
         texts: &'a [String],
     ) -> Self {
         let nodes = gathered.function.body.walk().filter(|node| placed.statement.contains(&node.span.start)).collect();
-        Self { site, source: site.source, context, gathered, placed, nodes, targets, texts }
+        Self { site, context, gathered, placed, nodes, targets, texts }
     }
 
     /// Returns the parallel loop that makes up the whole of `launch`, if there is one.
     pub fn only_loop<'l>(&self, launch: &'l Launch) -> Option<&'l Loop> {
-        let code = || numbers(&launch.span).filter(|&own| self.source.statements[own].role == Role::Code);
+        let code = || numbers(&launch.span).filter(|&own| self.site.source.statements[own].role == Role::Code);
         launch.loops.first().filter(|own| own.depth > 0 && code().all(|number| numbers(&own.span).contains(&number)))
     }
 
@@ -239,13 +238,13 @@ impl<'a> Printer<'a> {
 
     /// Whether these statements can appear twice in a procedure, which needs them to have no labels or construct names.
     pub fn can_be_copied(&self, statements: Range<usize>) -> bool {
-        self.source.statements[statements].iter().all(|own| own.label.is_none() && own.named().0.is_empty())
+        self.site.source.statements[statements].iter().all(|own| own.label.is_none() && own.named().0.is_empty())
     }
 
     /// If a launch of `kernels` consists only of array assignments, returns each statement's number with the result of
     /// [`arrays::as_loops`].
     pub fn array_loops(&self, launch: &Launch) -> Option<Vec<(usize, (usize, String))>> {
-        let all = numbers(&launch.span).map(|number| (number, &self.source.statements[number]));
+        let all = numbers(&launch.span).map(|number| (number, &self.site.source.statements[number]));
         let as_loops = |(number, own): (_, &Statement)| {
             let is_plain = own.role == Role::Code && own.label.is_none() && self.placed.directive.kind == Kind::Kernels;
             Some((number, is_plain.then(|| arrays::as_loops(&own.squeezed, self.site.symbols, self.site.scope))??))
@@ -256,7 +255,7 @@ impl<'a> Printer<'a> {
     fn launch(&self, launch: &Launch, plan: &Construct) -> Result<String, Message> {
         let (statements, clauses) = (numbers(&launch.span), self.clauses(launch, plan)?);
         let (Clauses { sharing, maps, local }, text) = (&clauses, |part: Range<usize>| self.texts[part].concat());
-        let lines = |text: &str| self.source.lines(statements.start, text);
+        let lines = |text: &str| self.site.source.lines(statements.start, text);
         let ([before, after], [first, last]) = (privates::round_launch(local), privates::round_body(local));
         if let Some(own) = self.only_loop(launch) {
             let body = numbers(&own.scope);
@@ -271,7 +270,7 @@ impl<'a> Printer<'a> {
             return Ok([lines(&before), region, lines(&after)].concat());
         } else if let Some(all) = self.array_loops(launch) {
             let each = |(number, (rank, lines)): (usize, (usize, String))| {
-                self.parallel(number..number + 1, &self.source.lines(number, &lines), [rank, rank - 1], &clauses)
+                self.parallel(number..number + 1, &self.site.source.lines(number, &lines), [rank, rank - 1], &clauses)
             };
             return Ok(all.into_iter().map(each).collect());
         }
@@ -283,7 +282,8 @@ impl<'a> Printer<'a> {
     /// Puts the OpenMP directives around `code`, which is a nest of loops. `depths` says how many of the loops are
     /// collapsed on a GPU and on a CPU.
     fn parallel(&self, statements: Range<usize>, code: &str, depths: [usize; 2], clauses: &Clauses<'_>) -> String {
-        let (lines, Clauses { sharing, maps, .. }) = (|text: &str| self.source.lines(statements.start, text), clauses);
+        let (lines, Clauses { sharing, maps, .. }) =
+            (|text: &str| self.site.source.lines(statements.start, text), clauses);
         let for_gpu =
             format!("!$omp target teams distribute parallel do collapse({}) {DEVICE}{maps}{sharing}", depths[0]);
         let threads = format!("parallel do collapse({}) num_threads(unibin_threads){sharing}", depths[1].max(1));
@@ -343,13 +343,13 @@ impl<'a> Printer<'a> {
             self.site.move_data(directive, &implied, "enter")?,
             tables.iter().map(|name| format!("associate ({name} => ({name}))\n")).collect(),
         ];
-        let mut text = self.source.lines(next, &head.concat());
+        let mut text = self.site.source.lines(next, &head.concat());
         for launch in &plan.launches {
             text += &self.texts[next..numbers(&launch.span).start].concat();
             text += &match optional::ask_beforehand(&self.launch(launch, &plan)?, &self.site) {
                 (code, asking) if asking.is_empty() => code,
                 (code, asking) => {
-                    let lines = |text: &str| self.source.lines(numbers(&launch.span).start, text);
+                    let lines = |text: &str| self.site.source.lines(numbers(&launch.span).start, text);
                     lines(&format!("block\n{asking}")) + &code + &lines("end block")
                 }
             };
@@ -363,6 +363,6 @@ impl<'a> Printer<'a> {
             String::from_iter(restoring)
         );
         text += &self.texts[next..numbers(statement).end].concat();
-        Ok((text + &self.source.lines(numbers(statement).end - 1, &tail), self.messages(&plan)))
+        Ok((text + &self.site.source.lines(numbers(statement).end - 1, &tail), self.messages(&plan)))
     }
 }

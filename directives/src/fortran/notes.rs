@@ -3,7 +3,7 @@
 
 use super::compute::Printer;
 use crate::facts::{self, Node};
-use crate::plan::{Construct, Launch};
+use crate::plan::{Construct, Launch, ONE_GANG, SEQUENTIAL, SHARED};
 use crate::syntax::Kind;
 use crate::{Message, Severity};
 
@@ -24,14 +24,14 @@ impl Printer<'_> {
         for launch in &plan.launches {
             let outer = self.only_loop(launch);
             let inner = Vec::from_iter(launch.loops.iter().skip(outer.iter().len()).filter(|own| own.depth > 0));
-            messages.retain(|own| !own.text.starts_with("this runs as one gang") || !launch.span.contains(&own.at));
+            messages.retain(|own| !own.text.starts_with(ONE_GANG) || !launch.span.contains(&own.at));
             for Message { at, text, .. } in messages.iter_mut().filter(|own| own.severity == Severity::Note) {
                 if inner.iter().any(|own| (own.span.start..own.scope.start).contains(at)) {
-                    *text = "this loop runs sequentially within each thread".into();
-                } else if outer.is_some_and(|own| own.span.start == *at) && text.starts_with("this loop is shared") {
+                    *text = format!("{SEQUENTIAL} within each thread");
+                } else if outer.is_some_and(|own| own.span.start == *at) && text.starts_with(SHARED) {
                     text.replace_range(
                         ..text.find(',').unwrap_or(text.len()),
-                        "this loop is shared among gangs and their threads",
+                        &format!("{SHARED} gangs and their threads"),
                     );
                 }
             }

@@ -144,14 +144,18 @@ impl<'a> Symbols<'a> {
         path[1..].iter().try_fold(first, child)
     }
 
+    /// Finds a name in one scope, and follows it through `use` statements to where it is declared.
     fn own(&self, scope: usize, name: &str) -> Option<Symbol<'a>> {
+        let used_from = |&(scope, name): &(usize, &str)| {
+            let details = self.scopes[scope].symbols.get(name)?.split_once(": ")?.1;
+            let (original, module) = details.strip_prefix("Use from ")?.split_once(" in ")?;
+            Some((self.scopes.iter().position(|own| own.kind == "Module" && own.name == module)?, original))
+        };
+        let (scope, name) = std::iter::successors(Some((scope, name)), used_from).take(self.scopes.len()).last()?;
         let within = &self.scopes[scope];
         let (name, text) = within.symbols.get_key_value(name)?;
-        let (attributes, details) = text.split_once(": ").filter(|own| !own.1.starts_with("HostAssoc"))?;
-        if let Some((original, module)) = details.strip_prefix("Use from ").and_then(|rest| rest.split_once(" in ")) {
-            let is_it = |own: &Scope<'_>| own.kind == "Module" && own.name == module;
-            return self.own(self.scopes.iter().position(is_it).filter(|&own| own != scope)?, original);
-        }
+        let is_elsewhere = |details: &str| details.starts_with("HostAssoc") || details.starts_with("Use from ");
+        let (attributes, details) = text.split_once(": ").filter(|own| !is_elsewhere(own.1))?;
         let uses_it = |&child: &usize| {
             let text = self.scopes[child].symbols.get(name).filter(|_| self.scopes[child].kind == "Subprogram");
             text.is_some_and(|text| text.contains(": HostAssoc"))
@@ -229,12 +233,14 @@ impl<'a> Symbols<'a> {
         beside_it.or_else(|| (0..self.scopes.len()).find(is_type))
     }
 
+    /// Finds a member in the type of `of`, or in a type that this extends.
     pub fn member(&self, of: &Symbol<'_>, name: &str) -> Option<Symbol<'a>> {
-        let scope = self.type_scope(of)?;
-        self.own(scope, name).or_else(|| {
+        let extended = |&scope: &usize| {
             let mut members = self.scopes[scope].symbols.keys().filter_map(|own| self.own(scope, own));
-            self.member(&members.find(|own| own.has("ParentComp"))?, name)
-        })
+            self.type_scope(&members.find(|own| own.has("ParentComp"))?)
+        };
+        let types = std::iter::successors(self.type_scope(of), extended);
+        types.take(self.scopes.len()).find_map(|scope| self.own(scope, name))
     }
 
     /// The names of a procedure's dummy arguments, each with whether the procedure leaves it unchanged (`intent(in)` or
@@ -248,4 +254,11 @@ impl<'a> Symbols<'a> {
         let names = split(list, b',').into_iter().filter_map(|own| own.rsplit(' ').next());
         Some(names.map(|name| (name, is_kept(name))).collect())
     }
+}
+
+#[test]
+fn modules_that_use_each_other_declare_nothing() {
+    let symbols =
+        Symbols::new("  Module scope: a\n    x: Use from x in b\n  Module scope: b\n    x: Use from x in a\n");
+    assert!(symbols.meaning(1, "x").is_none());
 }

@@ -229,6 +229,7 @@ impl Translator<'_> {
             Ok(Placed { directive, at: offset(number), statement: self.place(number, directive, &gathered)? })
         };
         let directives: Vec<_> = own.iter().map(place).collect::<Result<_, Message>>()?;
+        crate::plan::check_count(&directives)?;
 
         let is_declared = |name: &String| {
             let meanings = self.symbols.meanings(gathered.scope_at(0), name);

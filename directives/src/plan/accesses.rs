@@ -28,19 +28,10 @@ pub struct Index {
     pub step: Option<i64>,
 }
 
-/// The variables that `node` declares, or changes as a whole.
-pub fn changed_in(node: &Node) -> BTreeSet<VariableId> {
-    let changed = |node: &Node| match node.kind {
-        Kind::Declare(variable) => Some(variable),
-        _ => node.place().filter(|place| node.writes() && place.subscripts.is_empty()).map(|place| place.variable),
-    };
-    node.walk().filter_map(changed).collect()
-}
-
 pub fn of<'a>(function: &'a Function, root: &'a Node) -> Vec<Access<'a>> {
     let (known, indices, found) = Default::default();
     let mut walk =
-        Walk { function, changed: changed_in(root), known, indices, is_guarded: false, is_conditional: false, found };
+        Walk { function, changed: root.changed(), known, indices, is_guarded: false, is_conditional: false, found };
     walk.visit(root);
     walk.found
 }
@@ -84,7 +75,7 @@ impl<'a> Walk<'a> {
     }
 
     fn forget_what_changes(&mut self, node: &Node) {
-        changed_in(node).iter().for_each(|variable| drop(self.known.remove(variable)));
+        node.changed().iter().for_each(|variable| drop(self.known.remove(variable)));
     }
 
     fn visit(&mut self, node: &'a Node) {

@@ -30,13 +30,14 @@ pub fn complete<'a>(region: &'a Region<'a>, mut pieces: Vec<Scheduled<'a>>) -> R
             planner.variable(variable)?;
         }
         let is_on_host = |node: &Node| planner.pieces.iter().all(|piece| !piece.launch.span.contains(&node.span.start));
-        let host_assigns =
-            region.node.walk().any(|node| node.place().is_some() && is_on_host(node) && region.assigns(node, variable));
+        let host_assigns = || {
+            region.node.walk().any(|node| node.place().is_some() && region.assigns(node, variable) && is_on_host(node))
+        };
         let is_shared = planner.pieces.iter().any(|piece| piece.launch.shared.contains(&variable));
         match (region.is_declared_in(variable, &region.node.span), &planner.construct.implied[before..]) {
             (true, [.., Implied::Followed { .. }]) => return Ok(None),
             (true, _) => planner.map_for_each_launch(variable, before),
-            (false, _) if is_shared && host_assigns => return Ok(None),
+            (false, _) if is_shared && host_assigns() => return Ok(None),
             (false, _) => {}
         }
     }

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::accesses::{self, Access, changed_in};
+use super::accesses::{self, Access};
 use crate::facts::{Aliasing, Function, Kind, Node, Shape, Variable, VariableId};
 use crate::polynomial::Polynomial;
+
+/// Each write is compared with every access, so the work grows with the square of this.
+const MOST_ACCESSES: usize = 1000;
 
 /// Returns the reason why the iterations may depend on each other, or `None` if they cannot. `is_exempt` selects the
 /// accesses that are private or part of a reduction.
@@ -24,7 +27,7 @@ pub fn find(
     if obstacle.is_some() {
         return obstacle;
     }
-    let (mut all, changed) = (accesses::of(function, the_loop), changed_in(the_loop));
+    let (mut all, changed) = (accesses::of(function, the_loop), the_loop.changed());
     let is_in_memory =
         |access: &Access<'_>| !access.subscripts.is_empty() || !function.variables[access.place.variable].is_scalar();
     let references = all
@@ -33,8 +36,10 @@ pub fn find(
         .map(|access| &function.variables[access.place.variable]);
     let references = Vec::from_iter(references.filter(|own| own.is_reference));
     all.retain(|access| is_in_memory(access) && !is_exempt(access));
-    let (name, assigned) =
-        (|access: &Access<'_>| &function.variables[access.place.variable].name, changed_in(&function.body));
+    if all.len() > MOST_ACCESSES {
+        return Some(format!("it has more than {MOST_ACCESSES} accesses to memory, which are too many to compare"));
+    }
+    let name = |access: &Access<'_>| &function.variables[access.place.variable].name;
     let moves = |access: &Access<'_>| {
         function.owner(access.place).is_none()
             && function.lineage(access.place.variable).any(|own| changed.contains(&own))
@@ -61,9 +66,7 @@ pub fn find(
                 function.lineage(own).skip(1).any(|parent| parent == theirs) && function.owner(other.place).is_some();
             let may_overlap = match other.place.is_indirect {
                 true => function.variables[own].aliasing != Aliasing::Restricted,
-                false => {
-                    own != theirs && (moves(other) || may_alias(function, [own, theirs], |id| assigned.contains(&id)))
-                }
+                false => own != theirs && (moves(other) || may_alias(function, [own, theirs])),
             };
             // `p->x` is `p[0].x`, and may also be an element of any array that has its type, or that of `*p`.
             let has_its_type = |id: VariableId| {
@@ -84,10 +87,10 @@ pub fn find(
     None
 }
 
-fn may_alias(function: &Function, [a, b]: [VariableId; 2], is_assigned: impl Fn(VariableId) -> bool) -> bool {
+fn may_alias(function: &Function, [a, b]: [VariableId; 2]) -> bool {
     let excludes = |own: VariableId, other: VariableId| {
         // A pointer that the function assigns may have been made from the other.
-        let comes_from_outside = function.variables[function.root(other)].declared_at == 0 && !is_assigned(other);
+        let comes_from_outside = function.variables[function.root(other)].declared_at == 0 && !function.changes(other);
         let (own, other) = (&function.variables[own], &function.variables[other]);
         match (own.aliasing, other.aliasing) {
             (Aliasing::Any, _) => false,

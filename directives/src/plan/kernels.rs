@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::accesses::changed_in;
 use super::flow::leaves;
 use super::region::Region;
 use super::schedule::Scheduled;
@@ -19,7 +18,7 @@ struct Division<'a> {
 
 /// Divides a `kernels` construct into launches. Returns `None` if it must run as a single launch.
 pub fn divide<'a>(region: &'a Region<'a>) -> Option<Vec<Scheduled<'a>>> {
-    let mut division = Division { region, on_device: changed_in(region.node), pieces: Vec::new(), notes: Vec::new() };
+    let mut division = Division { region, on_device: region.node.changed(), pieces: Vec::new(), notes: Vec::new() };
     if region.node.walk().any(|node| matches!(node.kind, Kind::Goto(_))) {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Whether one loop can run in parallel, and which of its scalars are then private or reduced.
 
-use super::accesses::{Access, changed_in};
+use super::accesses::Access;
 use super::flow::{First, leaves};
 use super::region::Region;
 use super::{Private, Reduction, dependence};
@@ -50,7 +50,7 @@ impl Region<'_> {
         {
             return Err(Obstacle("its index is used after it".into(), "give the loop an index of its own"));
         }
-        for variable in changed_in(node.body()) {
+        for variable in node.body().changed() {
             let is_settled = needs.privates.iter().any(|private| private.variable == variable)
                 || needs.reductions.iter().any(|reduction| reduction.variable == variable);
             if self.variable(variable).is_scalar()

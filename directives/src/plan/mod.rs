@@ -20,6 +20,7 @@ use crate::facts::{Function, VariableId};
 use crate::polynomial::Polynomial;
 use crate::syntax::{Directive, Kind};
 use region::Region;
+pub(crate) use schedule::{ONE_GANG, SEQUENTIAL, SHARED};
 
 /// A directive in a function.
 pub struct Placed<'a> {
@@ -200,6 +201,14 @@ pub struct Use {
     /// For each index whose step is not 1 or -1: its first value, its bound and its step. In `corners`, such an index
     /// stands for the last value that it takes.
     pub strides: BTreeMap<VariableId, (Polynomial, Polynomial, i64)>,
+}
+
+/// Fails if a function has too many directives. Planning one of them looks at the others.
+pub fn check_count(directives: &[Placed<'_>]) -> Result<(), Message> {
+    const MOST: usize = 4000;
+    directives.get(MOST).map_or(Ok(()), |placed| {
+        Err(Message::error(placed.at, format!("this function has more than {MOST} directives"), "split the function"))
+    })
 }
 
 impl Context<'_> {

@@ -1,6 +1,5 @@
 //! Giving the loops of one launch their gangs and threads.
 
-use super::accesses::changed_in;
 use super::loops::{Needs, Obstacle};
 use super::region::Region;
 use super::{Gangs, Launch, Level, Loop, Placed, Private, Reduction};
@@ -10,6 +9,12 @@ use crate::{Message, Severity};
 
 /// A loop with fewer iterations cannot keep a CPU's cores busy by itself.
 const FEW_ITERATIONS: i64 = 64;
+
+/// How the messages about a schedule start. Fortran's launches are simpler than their plans, and its messages are
+/// adjusted to match.
+pub const ONE_GANG: &str = "this runs as one gang";
+pub const SEQUENTIAL: &str = "this loop runs sequentially";
+pub const SHARED: &str = "this loop is shared among";
 
 /// A launch whose data is still to be planned.
 pub struct Scheduled<'a> {
@@ -58,13 +63,13 @@ impl<'a> Region<'a> {
         };
         if gangs == Gangs::One && has_many {
             done = self.schedule(nodes, only_loop, false)?;
-            let note = why.filter(|_| has_gang_loop).map(|why| format!("this runs as one gang, since {why}"));
+            let note = why.filter(|_| has_gang_loop).map(|why| format!("{ONE_GANG}, since {why}"));
             done.messages
                 .extend(note.map(|text| Message { severity: Severity::Warning, ..Message::note(span.start, text) }));
         }
         if self.is_kernels() && !has_many && !self.has_one_gang() && done.loops.iter().any(|own| own.has_threads) {
             let (text, help) = (
-                "this runs as one gang, since the host cannot run the code around its loops",
+                format!("{ONE_GANG}, since the host cannot run the code around its loops"),
                 "put `kernels` on the loops alone",
             );
             done.messages.push(Message { severity: Severity::Warning, ..Message::error(span.start, text, help) });
@@ -193,7 +198,7 @@ impl<'a> Scheduler<'a> {
             privates.extend(self.privates.iter().filter(|private| self.can_move(private, node)).cloned());
             region.examine(node, Needs { privates, reductions: inside.reductions.clone() }, is_asserted)
         });
-        let mut text = "this loop runs sequentially".to_owned();
+        let mut text = SEQUENTIAL.to_owned();
         match examined {
             Some(Ok(needs)) => return self.share_out(node, depth, needs, inside),
             Some(Err(Obstacle(why, help))) => {
@@ -240,7 +245,7 @@ impl<'a> Scheduler<'a> {
     /// Returns `first` and the loops inside it that can be collapsed with it, and adds their private variables to
     /// `needs`.
     fn nest(&self, first: &'a Node, mut said_depth_left: usize, needs: &mut Needs) -> Result<Vec<&'a Node>, Message> {
-        let (region, changed, mut nest) = (self.region, changed_in(first), vec![first]);
+        let (region, changed, mut nest) = (self.region, first.changed(), vec![first]);
         let mut intent = region.intent(region.directive_of(first));
         loop {
             let (inner, placed) =
@@ -361,12 +366,11 @@ impl<'a> Scheduler<'a> {
 
     fn describe(&mut self, planned: &Loop, nest: &[&Node], unshareable: Option<VariableId>) {
         let mut text = match (planned.has_gangs, planned.has_threads) {
-            (true, true) => "this loop is shared among gangs and their threads",
-            (true, false) => "this loop is shared among gangs",
-            (false, true) => "this loop is shared among one gang's threads",
-            (false, false) => "this loop runs sequentially on a GPU",
-        }
-        .to_owned();
+            (true, true) => format!("{SHARED} gangs and their threads"),
+            (true, false) => format!("{SHARED} gangs"),
+            (false, true) => format!("{SHARED} one gang's threads"),
+            (false, false) => format!("{SEQUENTIAL} on a GPU"),
+        };
         text += if planned.cpu_depth > 0 { ", and among a CPU's cores" } else { "" };
         text.extend(unshareable.map(|variable| {
             format!("; threads cannot share `{}`, which is private to a gang", self.region.variable(variable).name)

@@ -13,7 +13,7 @@ use unibin_directives::{Message, Severity};
 use unibin_toolchain::tools;
 
 use super::Build;
-use crate::openacc::messages;
+use crate::openacc::{messages, with_large_stack};
 use crate::request::Argument;
 
 const FIXED_FORM: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
@@ -132,7 +132,8 @@ impl Build<'_> {
             );
             let symbols = tools::output(listing)?
                 .map_err(|said| tools::failure("flang found errors in this file", &said).within(name.display()))?;
-            let (text, messages) = fortran::translate(&source, &symbols, request.targets.unwrap_or_default());
+            let targets = request.targets.unwrap_or_default();
+            let (text, messages) = with_large_stack(name.as_ref(), || fortran::translate(&source, &symbols, targets))?;
             found.extend(messages);
             write(&copy, &text)?;
             // Flang warns that `use_device_ptr` is deprecated here, but `use_device_addr` needs a version of OpenMP

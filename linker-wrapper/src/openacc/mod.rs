@@ -20,8 +20,6 @@ use crate::request::{Argument, Language, Request};
 
 pub const NO_GPU: &str = "no GPU is named, so OpenACC's constructs will run on the CPU\n\
     help: add --offload-arch=portable, or name the targets; --offload-arch=cpu silences this";
-/// The stack size of the translator's thread, which recurses as deep as the source nests.
-const STACK_BYTES: usize = 256 << 20;
 /// The header that clang puts before every source for a GPU.
 const GPU_PRELUDE: &str = "__clang_openmp_device_functions.h";
 /// Warnings that are switched off when clang checks the original source. Clang ignores the directives then, and they
@@ -55,6 +53,15 @@ pub struct Build<'a> {
 
 fn header(name: &str) -> &'static str {
     unibin::sdk::HEADERS.iter().find(|header| header.0 == name).expect("the loader has it").1
+}
+
+/// Runs a translator on a thread of its own, since it recurses as deep as the source at `path` nests.
+pub fn with_large_stack<T: Send>(path: &Path, translate: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, translate);
+        let thread = thread.map_err(Error::io("translate", path))?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// Points `LIBCLANG_PATH` at the compiler's own libclang, the only one that is sure to accept its preprocessed output.
@@ -272,14 +279,7 @@ impl<'a> Build<'a> {
         let targets = self.request.targets.unwrap_or(Targets { has_gpu: false, has_cpu: true });
         let options = Options { flags: &flags, targets, has_openmp: self.request.has_openmp, identity: &identity };
         let source = &*source;
-        let translation = std::thread::scope(|scope| {
-            let thread =
-                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || source.translate(&options));
-            thread
-                .map_err(Error::io("translate", path))?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
+        let translation = with_large_stack(path, || source.translate(&options))??;
         messages::report(&translation.messages, &self.request, path, |message| messages::print(source, message))?;
         // Macros from `-D` flags are still defined when the translated text is compiled, and must not be expanded a
         // second time.

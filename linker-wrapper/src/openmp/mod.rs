@@ -9,6 +9,7 @@ mod libomp;
 mod libraries;
 mod objects;
 mod select;
+mod steps;
 mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +35,7 @@ use crate::line::Line;
 use crate::offload_flags;
 pub use host::{is_needed_by, is_needed_by_failure};
 pub use libomp::cross_folder;
+pub use steps::warn_of_steps;
 
 /// Returns the linker flags that every host link of a program with target regions needs.
 pub fn linker_flags(line: &Line, scratch: &Scratch) -> Result<Vec<OsString>, Error> {

@@ -80,7 +80,7 @@ impl<'u> Gatherer<'_, 'u> {
             (_, Kind::Call(callee)) => callee.is_pure,
             (_, kind) => !matches!(kind, Kind::Unknown(_)),
         };
-        let is_pure = inner.too_deep_at.is_none()
+        let is_pure = inner.refusal.is_none()
             && !definition.is_virtual_method()
             && body.into_iter().all(|node| node.walk().all(is_harmless));
         self.callees.is_pure.insert(definition, is_pure);

@@ -101,16 +101,12 @@ impl<'a, 'u> Gatherer<'a, 'u> {
                     address
                 }
                 (_, "=", &[target, value]) => {
-                    node(entity, Kind::Steps, vec![this.expression(value), this.assigned(target, Some(value))])
+                    node(entity, Kind::Steps, vec![this.expression(value), this.assigned(target, value)])
                 }
-                (_, "++" | "--", &[target]) => {
-                    node(entity, Kind::Steps, vec![this.expression(target), this.assigned(target, None)])
+                (_, "++" | "--", &[target]) => node(entity, Kind::Steps, vec![this.updated(target)]),
+                (_, sign, &[target, value]) if sign.ends_with('=') => {
+                    node(entity, Kind::Steps, vec![this.expression(value), this.updated(target)])
                 }
-                (_, sign, &[target, value]) if sign.ends_with('=') => node(
-                    entity,
-                    Kind::Steps,
-                    vec![this.expression(value), this.expression(target), this.assigned(target, None)],
-                ),
                 (EntityKind::ArraySubscriptExpr, ..) | (_, "*", [_]) => {
                     this.unknown(entity, "follows a pointer that it has computed")
                 }
@@ -186,11 +182,26 @@ impl<'a, 'u> Gatherer<'a, 'u> {
         })
     }
 
-    fn assigned(&mut self, target: Entity<'u>, value: Option<Entity<'u>>) -> Node {
-        let Some((place, steps)) = self.place(target) else {
-            let unknown = node(target, Kind::Unknown("writes through an address that it has computed"), Vec::new());
-            return node(target, Kind::Steps, vec![self.expression(target), unknown]);
-        };
+    fn assigned(&mut self, target: Entity<'u>, value: Entity<'u>) -> Node {
+        match self.place(target) {
+            Some(found) => self.write(target, found, Some(value)),
+            None => self.write_to_computed_address(target),
+        }
+    }
+
+    /// The nodes for reading `target` and then writing it. Its subscripts are evaluated only once.
+    fn updated(&mut self, target: Entity<'u>) -> Node {
+        let Some((place, steps)) = self.place(target) else { return self.write_to_computed_address(target) };
+        let read = self.value(peeled(target), (place.clone(), steps));
+        node(target, Kind::Steps, vec![read, self.write(target, (place, Vec::new()), None)])
+    }
+
+    fn write_to_computed_address(&mut self, target: Entity<'u>) -> Node {
+        let unknown = node(target, Kind::Unknown("writes through an address that it has computed"), Vec::new());
+        node(target, Kind::Steps, vec![self.expression(target), unknown])
+    }
+
+    fn write(&mut self, target: Entity<'u>, (place, steps): Found, value: Option<Entity<'u>>) -> Node {
         let is_new_memory = value.is_some_and(|value| self.allocates(value));
         let own = self.variable_mut(place.variable);
         if own.shape == Shape::Pointer

@@ -23,6 +23,9 @@ use crate::facts::{Function, Node, VariableId};
 
 /// Statements and expressions that nest deeper are refused.
 pub const MOST_DEPTH: usize = 2000;
+/// A few forms of code are gathered twice, once to see whether they fit a pattern. Nesting such forms doubles the work
+/// at each level, so a function gets only this many steps for each byte of its text.
+const STEPS_PER_BYTE: usize = 200;
 
 /// A function's definition, with what only C needs to know of it.
 #[derive(Default)]
@@ -72,7 +75,9 @@ struct Gatherer<'a, 'u> {
     members: HashMap<(Option<VariableId>, String), VariableId>,
     callees: &'a mut Callees<'u>,
     depth: usize,
-    too_deep_at: Option<usize>,
+    steps_left: usize,
+    /// Why the function is past a limit, if it is.
+    refusal: Option<Message>,
 }
 
 fn span(entity: Entity<'_>) -> Range<usize> {
@@ -150,14 +155,7 @@ pub fn gather(source: &Source, flags: &[String], wanted: &Wanted) -> Result<Gath
         if has_directive || wanted.is_everything && body.is_some() {
             let mut gatherer = Gatherer::new(source, entity, body.map_or(own, span), &mut callees);
             let body = gatherer.whole(entity, body);
-            let too_deep = gatherer.too_deep_at.map(|at| {
-                Message::error(
-                    at,
-                    format!("this code nests more than {MOST_DEPTH} deep"),
-                    "split it into smaller statements or functions",
-                )
-            });
-            gathered.errors.extend(too_deep);
+            gathered.errors.extend(gatherer.refusal);
             let facts = Function { name, body, ..std::mem::take(&mut gatherer.definition.facts) };
             gathered.definitions.push(Definition { facts, identity, ..gatherer.definition });
         }
@@ -179,7 +177,8 @@ impl<'a, 'u> Gatherer<'a, 'u> {
         let kind = function.get_template_kind().unwrap_or(function.get_kind());
         let is_method = !matches!(kind, EntityKind::FunctionDecl | EntityKind::VarDecl) && !function.is_static_method();
         let (definition, variables, members) = Default::default();
-        Self { source, definition, body, is_method, variables, members, callees, depth: 0, too_deep_at: None }
+        let steps_left = STEPS_PER_BYTE * body.len();
+        Self { source, definition, body, is_method, variables, members, callees, depth: 0, steps_left, refusal: None }
     }
 
     fn whole(&mut self, function: Entity<'u>, body: Option<Entity<'u>>) -> Node {
@@ -209,12 +208,19 @@ impl<'a, 'u> Gatherer<'a, 'u> {
         self.source.code.get(span).unwrap_or_default().trim()
     }
 
-    /// Runs `gather` one nesting level deeper. At [`MOST_DEPTH`] it records the place and returns a default instead.
+    /// Runs `gather` one nesting level deeper. Past a limit, it records the refusal and returns a default instead.
     fn deeper<T: Default>(&mut self, entity: Entity<'u>, gather: impl FnOnce(&mut Self) -> T) -> T {
-        if self.depth == MOST_DEPTH {
-            self.too_deep_at = Some(span(entity).start);
+        if self.depth == MOST_DEPTH || self.steps_left == 0 {
+            let text = match self.depth {
+                MOST_DEPTH => format!("this code nests more than {MOST_DEPTH} deep"),
+                _ => "this code is too tangled to analyse".into(),
+            };
+            let help = "split it into smaller statements or functions";
+            self.refusal.get_or_insert(Message::error(span(entity).start, text, help));
+            self.steps_left = 0;
             return T::default();
         }
+        self.steps_left -= 1;
         self.depth += 1;
         let gathered = gather(self);
         self.depth -= 1;
