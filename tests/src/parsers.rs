@@ -13,7 +13,7 @@ use crate::{Case, tool};
 
 /// By the names that `fuzz/run` takes.
 #[allow(clippy::type_complexity)]
-pub const ALL: [(&str, fn(&[u8])); 10] = [
+pub const ALL: [(&str, fn(&[u8])); 11] = [
     ("bundle", bundle),
     ("fatbin", container),
     ("offload-bundle", container),
@@ -23,6 +23,7 @@ pub const ALL: [(&str, fn(&[u8])); 10] = [
     ("devices", devices),
     ("directive", |bytes| drop(unibin_directives::syntax::parse(&String::from_utf8_lossy(bytes)))),
     ("c-source", c_source),
+    ("c-function", c_function),
     ("fortran", fortran),
 ];
 
@@ -79,6 +80,16 @@ fn c_source(bytes: &[u8]) {
     let _ = source.expand_macros(|text| Ok(text.to_owned()));
 }
 
+/// The whole translation, with libclang. It is slow, so the samples are single functions.
+fn c_function(bytes: &[u8]) {
+    use unibin_directives::c::{Options, Preprocessed, Targets};
+    let flags = ["-xc++", "-w", "-undef", "-nostdinc", "-fno-spell-checking"].map(String::from);
+    let targets = Targets { has_gpu: true, has_cpu: true };
+    let source = Preprocessed::new(bytes);
+    let translation = source.translate(&Options { flags: &flags, targets, has_openmp: true, identity: "0" });
+    translation.iter().flat_map(|own| &own.messages).for_each(|message| _ = source.locate(message));
+}
+
 /// A preprocessed source, a NUL, and flang's list of its symbols.
 fn fortran(bytes: &[u8]) {
     use unibin_directives::{c::Targets, fortran};
@@ -94,6 +105,11 @@ fn fortran(bytes: &[u8]) {
 pub fn add_source_samples(case: &Case) {
     case.sh(r#"sed -n 's/^#pragma acc //p' $P/openacc/*.c* | sort -u | split -l1 - directive/
         for name in loops data; do grep -v '^#include' $P/openacc/$name.c | clang-19 -E -dD -undef -xc - | split -l60 - c-source/$name; done
+        for name in loops.c data.c classes.cpp; do
+            clang-19 -E -P -xc++ -I$SDK/include/unibin/openacc $P/openacc/$name | sed -n '/^enum { N = /,$p' |
+                csplit -sz -f c-function/$name - '/^}$/+1' '{*}'
+        done
+        sed -i '1i enum { N = 70 }; double *ramp(int), fmax(double, double); void expect(...);' c-function/*
         flang-22 -w -fsyntax-only $ROOT/directives/src/fortran/modules.f90 $P/fortran/{check,declared}.f90
         for source in $P/fortran/{constructs,lifetimes,locals}.f90 $P/fortran/both.f $ROOT/examples/fortran/*; do
             { flang-22 -E -fopenacc -fopenmp $source; printf '\0'
