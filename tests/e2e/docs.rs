@@ -20,7 +20,7 @@ const NO_CPATH: &str = "unset CPATH";
 
 /// What makes the files that a page's commands use, and that the page does not show.
 const PAGES: &[(&str, &[&str])] = &[
-    ("README.md", &[OPENACC]),
+    ("README.md", &["ln -s $ROOT/examples ."]),
     ("docs/arm.md", &[SAXPY, OPENACC]),
     ("docs/building.md", &[SAXPY, NO_CPATH]),
     ("docs/fortran.md", &["cp $ROOT/examples/fortran/* ."]),
