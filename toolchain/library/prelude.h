@@ -7,6 +7,7 @@
 #define WEAK __attribute__((weak))
 #define PUBLIC __attribute__((visibility("protected")))
 #define CONSTANT const __attribute__((address_space(4)))
+#define SHARED __attribute__((address_space(3)))
 
 #ifdef __AMDGPU__
 #define FENCE() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "")

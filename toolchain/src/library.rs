@@ -22,8 +22,9 @@ const C_LIBRARY: [&str; 4] = [
     include_str!("../library/complex.c"),
     include_str!("../library/fortran.c"),
 ];
-const OPENMP: [&str; 6] = [
+const OPENMP: [&str; 7] = [
     include_str!("../library/amd_heap.c"),
+    include_str!("../library/schedules.c"),
     include_str!("../library/parallel.c"),
     include_str!("../library/locks.c"),
     include_str!("../library/openmp.c"),

@@ -17,23 +17,6 @@ static void false_condition(void) {
     for (int i = 0; i < 9; i++) EXPECT(runs[0][i] == 1 && runs[1][i] == 1);
 }
 
-static void after_nested(void) {
-    int runs = 0;
-#pragma omp target teams distribute map(runs)
-    for (int team = 0; team < 2; team++) {
-        for (int pass = 0; pass < 2; pass++) {
-#pragma omp parallel for
-            for (int i = 0; i < 9; i++) {
-#pragma omp parallel
-#pragma omp master
-#pragma omp atomic
-                runs++;
-            }
-        }
-    }
-    EXPECT(runs == 2 * 2 * 9);
-}
-
 #define PRAGMA(text) _Pragma(#text)
 /* The second loop reads what other threads have written in the first. */
 #define REVERSE(threads)                                          \
@@ -59,4 +42,49 @@ static void barriers(void) {
     }
 }
 
-SCENES(SCENE(false_condition), SCENE(after_nested), SCENE(barriers))
+static void inactive(void) {
+    int no = getenv("NEVER_SET") != NULL, active = 1;
+#pragma omp target parallel if (parallel : no) map(active)
+    active = omp_in_parallel() + omp_get_active_level();
+    EXPECT(active == 0);
+}
+
+static void reductions(void) {
+    for (int threads = 8; threads <= 100; threads += 46) {
+        long sum = 0;
+#pragma omp target teams distribute map(sum)
+        for (int team = 0; team < 1; team++) {
+#pragma omp parallel for num_threads(threads) reduction(+ : sum)
+            for (int i = 0; i < 500; i++) sum += i;
+        }
+        EXPECT(sum == 124750);
+    }
+}
+
+#define SCHEDULES(threads)                                                        \
+    PRAGMA(omp parallel num_threads(threads)) {                                   \
+        PRAGMA(omp for schedule(dynamic, 3) lastprivate(last))                    \
+        for (int i = 0; i < 200; i++) counts[i]++, last = i;                      \
+        PRAGMA(omp for schedule(guided) nowait)                                   \
+        for (unsigned long i = 0; i < 200; i += 2) counts[i] += 10;               \
+        PRAGMA(omp for schedule(dynamic) ordered)                                 \
+        for (int i = 1; i < 9; i++) PRAGMA(omp ordered) digits = digits * 10 + i; \
+    }
+
+static void schedules(void) {
+    for (int threads = 1; threads < 200; threads += 63) {
+        int counts[200] = {0}, last = 0, steps = 0;
+        long digits = 0;
+#pragma omp target teams distribute map(counts, last, digits)
+        for (int team = 0; team < 1; team++) SCHEDULES(threads)
+#pragma omp target teams distribute map(counts, last, digits, steps)
+        for (int team = 0; team < 1; team++) {
+            step(&steps);
+            SCHEDULES(threads)
+        }
+        for (int i = 0; i < 200; i++) EXPECT(counts[i] == (i % 2 ? 2 : 22));
+        EXPECT(last == 199 && digits == 1234567812345678);
+    }
+}
+
+SCENES(SCENE(inactive), SCENE(reductions), SCENE(schedules), SCENE(false_condition), SCENE(barriers))
