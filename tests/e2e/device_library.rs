@@ -99,6 +99,26 @@ fn a_variable_that_clang_shares_by_mistake_is_warned_of() {
 }
 
 #[test]
+fn a_reduction_whose_end_clang_would_lose_is_refused() {
+    let case = Case::new();
+    let source = |variables: &str| {
+        format!(
+            "int main(int n, char **v) {{ {variables};\n#pragma omp target parallel for reduction(+: a, b)
+            for (int i = 0; i < n; i++) a[i % 3] += *v[i], b++;\nreturn a[1] + b; }}"
+        )
+    };
+    case.write("five.c", source("char a[5] = {0}, b = 0")).write("long.c", source("short a[301] = {0}, b = 0"));
+    case.write("fine.c", source("char a[8] = {0}; short b = 0"));
+    for flags in ["-O0 --offload-arch=sm_70", "-O2 --offload-arch=gfx90a"] {
+        let build = format!("linker-wrapper clang-19 -fopenmp {flags}");
+        for file in ["five.c", "long.c"] {
+            case.fails(&Machine::bare(), &format!("{build} {file}"), &["a multiple of 4 bytes"]);
+        }
+        case.sh(&format!("{build} fine.c"));
+    }
+}
+
+#[test]
 fn assumptions_reach_the_library_if_every_file_makes_them() {
     let case = Case::new();
     let function = |name: &str| {

@@ -166,7 +166,14 @@ fn what_cannot_be_linked_is_named() {
 #[test]
 fn an_update_whose_step_clang_gets_wrong_is_warned_of() {
     let case = Case::new();
-    let sections = ["b[1:2:3]", "n, \\\r\n a[1:2:3][0:2]", "a[0:2:3][0:2]", "b[1:2]", "b[n ? 1 : 2 : 3]", "b[0:2:1]"];
+    let sections = [
+        "b[1:2:3]",
+        "n, \\\r\n a[1:2:3][0:2]",
+        "a[0:2:3][0:2]",
+        "b[1:2]) // was (b[1:2:3]",
+        "b[n ? 1 : 2 : 3]",
+        "b[0:2:1]",
+    ];
     let updates = String::from_iter(sections.map(|section| format!(" # pragma omp target update to({section})\r\n")));
     case.write("my file.c", format!("\u{feff}int a[8][4], b[9], n; void f(void) {{\r\n{updates}}}"));
     for (compiler, lines) in [("clang-19", "2 3 5"), (&crate::clang_22(), "3"), ("clang-19 -w", "")] {

@@ -6,7 +6,7 @@ use crate::syntax::split;
 use crate::{Message, Severity};
 
 /// Returns a line number and a warning for each directive in `source` that may be affected. The source is not
-/// preprocessed, so macros and headers are not seen. `may_drop_steps` says that the compiler ignores the step of a
+/// preprocessed, so macros, headers and `#if` are not seen. `may_drop_steps` says that the compiler ignores the step of a
 /// section that is otherwise contiguous.
 pub fn doubtful_updates(source: &str, may_drop_steps: bool) -> Vec<(usize, Message)> {
     let (mut found, mut lines) = (Vec::new(), (1..).zip(source.lines()));
@@ -16,6 +16,7 @@ pub fn doubtful_updates(source: &str, may_drop_steps: bool) -> Vec<(usize, Messa
             text.pop();
             text += lines.next().map_or("", |next| next.1);
         }
+        text.truncate(text.find("//").unwrap_or(text.len()));
         let is_update = text.split_whitespace().take(4).eq(["pragma", "omp", "target", "update"]);
         if is_update && has_doubtful_step(&text, may_drop_steps) {
             let text = "clang may copy the wrong elements of this section, since it has a step";

@@ -18,6 +18,7 @@ pub struct Obstacle(pub String, pub &'static str);
 
 const ASSERT_IT: &str =
     "if its iterations are independent, say so with `loop independent`; in C, `restrict` on the pointers may also do";
+const NARROW_TYPES: [&str; 5] = ["char", "short", "bool", "_Bool", "_Float16"];
 const DECLARE_IT: &str = "name the variable in a `private` or `reduction` clause";
 
 impl Region<'_> {
@@ -39,7 +40,7 @@ impl Region<'_> {
             let why = format!("threads cannot combine their copies of `{}`", reduction.text);
             return Err(Obstacle(
                 why,
-                "use `atomic`, or reduce scalars; in C, an array whose length is a constant will do too",
+                "use `atomic`, or reduce scalars; in C, an array of `int` or wider, whose length is a constant, will do too",
             ));
         }
         let is_own = |variable| self.is_declared_in(variable, &node.span);
@@ -84,7 +85,11 @@ impl Region<'_> {
             Shape::Pointer | Shape::OpenArray => named.has_section && named.has_fixed_size,
             _ => false,
         };
-        has_size && (variable.parent.is_none() || variable.is_own_member && !named.has_section)
+        // On a GPU, clang loses the end of an array whose size is not a multiple of four bytes.
+        let is_narrow = variable.element.split(' ').any(|word| NARROW_TYPES.contains(&word));
+        has_size
+            && !(is_narrow && variable.shape != Shape::Scalar)
+            && (variable.parent.is_none() || variable.is_own_member && !named.has_section)
     }
 
     /// Whether every use of a variable in `node` lies in an inner loop whose clause makes it private.
