@@ -184,8 +184,11 @@ fn a_loop_past_the_limits_of_the_analysis_is_sequential() {
 #[test]
 fn raw_strings_keep_bytes_that_are_not_utf_8() {
     let case = Case::new();
-    let text = [&b"R\"x(a\n\xe9\n#pragma acc no\n\xe9)x\" R\"(\n#pragma acc no\n)\""[..], b"\"\xe9\""].join(&b' ');
-    case.write("a.cpp", [&b"#include <cstdio>\nint main() { std::fputs("[..], &text, b", stdout); }"].concat());
+    let text = [&b"R\"x(a\n\xe9\n#pragma acc no\n\xe9)x\" R\"(\n#pragma acc no\n)\""[..], b"\"\xe9\0\""].join(&b' ');
+    case.write(
+        "a.cpp",
+        [&b"#include <cstdio>\nint main() {\n#pragma acc wait\nstd::fputs("[..], &text, b", stdout); }"].concat(),
+    );
     case.sh(&format!("{CC} -w a.cpp -o ours; clang-19 -w a.cpp -o plain; ./ours >ours.txt; ./plain >plain.txt"));
     assert_eq!(case.read("ours.txt"), case.read("plain.txt"));
 }

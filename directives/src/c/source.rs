@@ -80,15 +80,21 @@ fn raw_strings(text: &str) -> Vec<(Range<usize>, &str)> {
     found
 }
 
-/// Returns the source with an escape in place of each byte that is not UTF-8. Only a literal can hold such a byte. A raw
-/// string has no escapes, so it is ended before the byte and started again after it.
+/// Returns the source with an escape in place of each byte that is NUL or not UTF-8. Only a literal can hold such a byte.
+/// A raw string has no escapes, so it is ended before the byte and started again after it.
 fn with_escapes(bytes: &[u8]) -> String {
-    let valid = String::from_iter(bytes.utf8_chunks().map(|chunk| chunk.valid()));
-    let (raw, mut whole, mut at) = (raw_strings(&valid), String::new(), 0);
+    let mut pieces = Vec::new();
     for chunk in bytes.utf8_chunks() {
-        whole += chunk.valid();
-        at += chunk.valid().len();
-        for byte in chunk.invalid() {
+        let mut texts = chunk.valid().split('\0');
+        let last = texts.next_back().unwrap_or_default();
+        pieces.extend(texts.map(|text| (text, &b"\0"[..])).chain([(last, chunk.invalid())]));
+    }
+    let valid = String::from_iter(pieces.iter().map(|piece| piece.0));
+    let (raw, mut whole, mut at) = (raw_strings(&valid), String::new(), 0);
+    for (text, odd_bytes) in pieces {
+        whole += text;
+        at += text.len();
+        for byte in odd_bytes {
             _ = match raw_string_at(&raw, at) {
                 Some(delimiter) => write!(whole, "){delimiter}\" \"\\{byte:03o}\" R\"{delimiter}("),
                 None => write!(whole, "\\{byte:03o}"),

@@ -58,8 +58,10 @@ fn is_restricted(own: Option<Type<'_>>) -> bool {
 }
 
 impl Variable {
-    fn of_type(own: Option<Type<'_>>) -> Self {
-        let levels = std::iter::successors(own.map(plain), |own| own.get_pointee_type().or(own.get_element_type()));
+    fn of_type<'u>(own: Option<Type<'u>>) -> Self {
+        // To libclang 22, an `auto` that has not been deduced yet points to itself.
+        let inner = |own: &Type<'u>| own.get_pointee_type().or(own.get_element_type()).filter(|inner| inner != own);
+        let levels = std::iter::successors(own.map(plain), inner);
         let element = levels.last().map(|own| own.get_display_name().replace("const ", "")).unwrap_or_default();
         Self {
             element,
