@@ -49,15 +49,22 @@ int omp_in_parallel(void) { return omp_get_active_level(); }
 int32_t shuffle_down(uint32_t lanes, int32_t value, int32_t distance,
                      int32_t limits) __asm__("llvm.nvvm.shfl.sync.down.i32");
 
-/* A reduction's shuffles must not wait for the lanes of a warp that are not in the region. */
+/* A reduction's shuffles must not wait for the lanes of a warp that are not in the region. A lone lane never shuffles.
+ */
+static uint32_t lanes_in_region(void) {
+    uint32_t count = team.size - ((uint32_t)THREAD() & ~31u);
+    return count >= 2 && count < 32 ? (1u << count) - 1 : ~0u;
+}
+
 int32_t __kmpc_shuffle_int32(int32_t value, int16_t distance, int16_t width) {
-    int is_partial = team.level > 0 && team.size / 32 == (uint32_t)THREAD() / 32 && team.size % 32;
-    return shuffle_down(is_partial ? (1u << team.size % 32) - 1 : ~0u, value, distance, (32 - width) << 8 | 31);
+    return shuffle_down(lanes_in_region(), value, distance, (32 - width) << 8 | 31);
 }
 
 int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t width) {
-    uint32_t high = (uint32_t)__kmpc_shuffle_int32((int32_t)(value >> 32), distance, width);
-    return (int64_t)((uint64_t)high << 32 | (uint32_t)__kmpc_shuffle_int32((int32_t)value, distance, width));
+    uint32_t lanes = lanes_in_region(), halves[2] = {(uint32_t)value, (uint32_t)(value >> 32)};
+    for (int i = 0; i < 2; i++)
+        halves[i] = (uint32_t)shuffle_down(lanes, (int32_t)halves[i], distance, (32 - width) << 8 | 31);
+    return (int64_t)((uint64_t)halves[1] << 32 | halves[0]);
 }
 #endif
 

@@ -50,7 +50,7 @@ static void inactive(void) {
 }
 
 static void reductions(void) {
-    for (int threads = 8; threads <= 100; threads += 46) {
+    for (int threads = 2; threads <= 100; threads += 31) {
         long sum = 0;
 #pragma omp target teams distribute map(sum)
         for (int team = 0; team < 1; team++) {
