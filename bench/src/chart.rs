@@ -25,7 +25,7 @@ pub fn svg() -> String {
     };
     let (rows, height) = (String::from_iter(bars.iter().enumerate().map(row)), (bars.len() + 1) * ROW + 12);
     format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="710" height="{height}" font-family="sans-serif" font-size="13">
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{height}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="{LEFT}" y="22" font-weight="bold">unibin as a fraction of the peer; less is better</text>
 {rows}</svg>
