@@ -74,7 +74,7 @@ fn generated_loops_compute_what_they_do_without_directives() {
 }
 
 #[test]
-#[ignore = "it takes several minutes"]
+#[ignore = "it takes about an hour"]
 fn many_more_generated_loops() {
     (1..=10).for_each(|batch| compare(batch * 1000, 200));
 }
