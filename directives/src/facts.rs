@@ -45,6 +45,8 @@ pub struct Variable {
     pub is_reference: bool,
     /// The type of the numbers that it holds or leads to.
     pub element: String,
+    /// The size of one such number in bytes, if that is known.
+    pub element_size: Option<usize>,
     /// What else may lead to its elements.
     pub aliasing: Aliasing,
     /// For a closure: the variables that it captures by reference, each with whether the closure may change it.

@@ -42,6 +42,10 @@ impl Message {
         Self { severity: Severity::Error, at, word: String::new(), text: text.into(), help: help.into() }
     }
 
+    pub(crate) fn warning(at: usize, text: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(at, text, help) }
+    }
+
     pub(crate) fn note(at: usize, text: impl Into<String>) -> Self {
         Self { severity: Severity::Note, ..Self::error(at, text, "") }
     }

@@ -167,9 +167,13 @@ fn an_array_of_bytes_is_reduced_to_its_end() {
     let case = Case::new();
     case.write(
         "a.c",
-        "int main(void) { char seen[5] = {0};\n#pragma acc parallel loop reduction(|: seen)
+        "enum __attribute__((packed)) flag { NO, YES };
+        int main(void) { BYTE seen[5] = {0};\n#pragma acc parallel loop reduction(|: seen)
         for (int i = 0; i < 500; i++) seen[i % 5] |= i == 499;\nreturn 41 + seen[4] + seen[0]; }",
     );
-    case.sh("linker-wrapper clang-19 -fopenacc --offload-arch=sm_70 a.c -o app 2>&1 | grep 'runs sequentially'");
-    case.passes(&Machine::of("sm_80"), "./app");
+    for byte in ["char", "enum flag"] {
+        let build = format!("linker-wrapper clang-19 -fopenacc --offload-arch=sm_70 '-DBYTE={byte}' a.c -o app");
+        case.sh(&format!("{build} 2>&1 | grep 'runs sequentially'"));
+        case.passes(&Machine::of("sm_80"), "./app");
+    }
 }

@@ -2,8 +2,8 @@
 //!
 //! The loader cannot notice that, since clang does not pass it enough to tell.
 
+use crate::Message;
 use crate::syntax::split;
-use crate::{Message, Severity};
 
 /// Returns a line number and a warning for each directive in `source` that may be affected. The source is not
 /// preprocessed, so macros, headers and `#if` are not seen. `may_drop_steps` says that the compiler ignores the step of a
@@ -20,8 +20,7 @@ pub fn doubtful_updates(source: &str, may_drop_steps: bool) -> Vec<(usize, Messa
         let is_update = text.split_whitespace().take(4).eq(["pragma", "omp", "target", "update"]);
         if is_update && has_doubtful_step(&text, may_drop_steps) {
             let text = "clang may copy the wrong elements of this section, since it has a step";
-            let message = Message::error(0, text, "update a section without a step").about("update");
-            found.push((number, Message { severity: Severity::Warning, ..message }));
+            found.push((number, Message::warning(0, text, "update a section without a step").about("update")));
         }
     }
     found

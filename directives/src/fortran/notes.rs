@@ -37,8 +37,7 @@ impl Printer<'_> {
             }
             if outer.is_none() && (!inner.is_empty() || self.has_sequential_array_syntax(launch)) {
                 let help = "write it as `do` loops, and put the directive on the outermost loop that is parallel";
-                let warning = Message::error(launch.span.start, "one thread runs this", help);
-                messages.push(Message { severity: Severity::Warning, ..warning });
+                messages.push(Message::warning(launch.span.start, "one thread runs this", help));
             }
         }
         messages

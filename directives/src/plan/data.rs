@@ -5,9 +5,9 @@ use super::flow::First;
 use super::region::Region;
 use super::schedule::Scheduled;
 use super::{Construct, Implied, Launch, Private, pointers};
+use crate::Message;
 use crate::facts::{Aliasing, Kind, Node, Place, Shape, Variable, VariableId};
 use crate::syntax;
-use crate::{Message, Severity};
 
 struct Planner<'a> {
     region: &'a Region<'a>,
@@ -257,8 +257,8 @@ impl Planner<'_> {
                 "`{}` is firstprivate, so the code after this construct does not see what it assigns",
                 own.name
             );
-            let message = Message::error(region.placed.at, text, format!("if it should, add `copy({})`", own.name));
-            self.construct.messages.push(Message { severity: Severity::Warning, ..message });
+            let help = format!("if it should, add `copy({})`", own.name);
+            self.construct.messages.push(Message::warning(region.placed.at, text, help));
         }
         for (piece, _) in self.pieces.iter_mut().zip(&assigning).filter(|pair| *pair.1) {
             let mut firsts = piece.nodes.iter().map(|node| region.flow(variable).first(node));

@@ -18,7 +18,6 @@ pub struct Obstacle(pub String, pub &'static str);
 
 const ASSERT_IT: &str =
     "if its iterations are independent, say so with `loop independent`; in C, `restrict` on the pointers may also do";
-const NARROW_TYPES: [&str; 5] = ["char", "short", "bool", "_Bool", "_Float16"];
 const DECLARE_IT: &str = "name the variable in a `private` or `reduction` clause";
 
 impl Region<'_> {
@@ -86,10 +85,8 @@ impl Region<'_> {
             _ => false,
         };
         // On a GPU, clang loses the end of an array whose size is not a multiple of four bytes.
-        let is_narrow = variable.element.split(' ').any(|word| NARROW_TYPES.contains(&word));
-        has_size
-            && !(is_narrow && variable.shape != Shape::Scalar)
-            && (variable.parent.is_none() || variable.is_own_member && !named.has_section)
+        let may_lose_its_end = variable.shape != Shape::Scalar && variable.element_size.is_some_and(|size| size < 4);
+        has_size && !may_lose_its_end && (variable.parent.is_none() || variable.is_own_member && !named.has_section)
     }
 
     /// Whether every use of a variable in `node` lies in an inner loop whose clause makes it private.

@@ -64,15 +64,14 @@ impl<'a> Region<'a> {
         if gangs == Gangs::One && has_many {
             done = self.schedule(nodes, only_loop, false)?;
             let note = why.filter(|_| has_gang_loop).map(|why| format!("{ONE_GANG}, since {why}"));
-            done.messages
-                .extend(note.map(|text| Message { severity: Severity::Warning, ..Message::note(span.start, text) }));
+            done.messages.extend(note.map(|text| Message::warning(span.start, text, "")));
         }
         if self.is_kernels() && !has_many && !self.has_one_gang() && done.loops.iter().any(|own| own.has_threads) {
             let (text, help) = (
                 format!("{ONE_GANG}, since the host cannot run the code around its loops"),
                 "put `kernels` on the loops alone",
             );
-            done.messages.push(Message { severity: Severity::Warning, ..Message::error(span.start, text, help) });
+            done.messages.push(Message::warning(span.start, text, help));
         }
         let Scheduler { privates, reductions, loops, messages, .. } = done;
         let is_shared_out = |node: &Node| loops.iter().any(|own| own.has_gangs && own.span == node.span);

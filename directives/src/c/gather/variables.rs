@@ -61,10 +61,10 @@ impl Variable {
     fn of_type<'u>(own: Option<Type<'u>>) -> Self {
         // To libclang 22, an `auto` that has not been deduced yet points to itself.
         let inner = |own: &Type<'u>| own.get_pointee_type().or(own.get_element_type()).filter(|inner| inner != own);
-        let levels = std::iter::successors(own.map(plain), inner);
-        let element = levels.last().map(|own| own.get_display_name().replace("const ", "")).unwrap_or_default();
+        let element = std::iter::successors(own.map(plain), inner).last();
         Self {
-            element,
+            element: element.map(|own| own.get_display_name().replace("const ", "")).unwrap_or_default(),
+            element_size: element.filter(|_| shape_of(element) == Shape::Scalar).and_then(|own| own.get_sizeof().ok()),
             points_to_constant: is_constant(own.map(plain).and_then(|own| own.get_pointee_type()).or(own)),
             ..Self::default()
         }
