@@ -18,6 +18,7 @@ mod response;
 mod route;
 mod sdk;
 mod survey;
+mod translator;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -26,13 +26,13 @@ pub fn take(line: &Line) -> Result<ExitCode> {
         interrupt::install()?;
         return Ok(fortran::run(line, words)?.finish());
     }
-    if let Some(words) = if is_nested { None } else { line.for_openacc()? } {
+    let for_openacc = if is_nested { None } else { line.for_openacc()? };
+    let offloading = if is_nested || for_openacc.is_some() { None } else { line.for_offloading()? };
+    if for_openacc.is_some() || offloading.is_some() {
         openmp::warn_of_steps(line)?;
-        return with_openacc(line, words);
     }
-    let offloading = if is_nested { None } else { line.for_offloading()? };
-    if offloading.is_some() {
-        openmp::warn_of_steps(line)?;
+    if let Some(words) = for_openacc {
+        return with_openacc(line, words);
     }
     if is_nested || line.is_not_a_link() || line.is_relocatable() && !has_images && offloading.is_none() {
         let failure = Command::new(&line.program).args(offloading.as_ref().unwrap_or(&line.given)).exec();

@@ -1,5 +1,4 @@
 /* What flang calls for the statements and the intrinsics of ordinary loops. */
-void *malloc(size_t size), free(void *memory);
 _Noreturn void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
 
 enum { DERIVED_TYPE = 42 };

@@ -1,6 +1,4 @@
 /* The functions that clang calls, and the OpenMP routines, that LLVM's device library lacks. */
-void *malloc(size_t size);
-void free(void *memory);
 
 #ifdef BEFORE_LLVM_22
 void __kmpc_parallel_51(const void *where, int32_t thread, int32_t condition, int32_t threads, int32_t binding,

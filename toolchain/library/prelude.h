@@ -4,6 +4,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+void *malloc(size_t size);
+void free(void *memory);
+
 #define WEAK __attribute__((weak))
 #define PUBLIC __attribute__((visibility("protected")))
 #define CONSTANT const __attribute__((address_space(4)))

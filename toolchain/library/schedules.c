@@ -3,8 +3,6 @@
  *
  * Here the threads take the chunks in turn, which is one of the ways in which such a schedule may come out, and needs
  * no barrier. An `ordered` loop goes to the first thread. Compilers always count the iterations with a step of 1. */
-void *malloc(size_t size);
-void free(void *memory);
 int omp_get_thread_num(void), omp_get_num_threads(void);
 
 enum { SCHEDULE_BITS = 0xffff, FIRST_ORDERED_SCHEDULE = 65 };

@@ -1,5 +1,6 @@
 //! The preprocessor's output: its lines, where each came from, and its pragmas.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::Range;
@@ -82,7 +83,10 @@ fn raw_strings(text: &str) -> Vec<(Range<usize>, &str)> {
 
 /// Returns the source with an escape in place of each byte that is NUL or not UTF-8. Only a literal can hold such a byte.
 /// A raw string has no escapes, so it is ended before the byte and started again after it.
-fn with_escapes(bytes: &[u8]) -> String {
+fn with_escapes(bytes: &[u8]) -> Cow<'_, str> {
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
+        return text.into();
+    }
     let mut pieces = Vec::new();
     for chunk in bytes.utf8_chunks() {
         let mut texts = chunk.valid().split('\0');
@@ -101,7 +105,7 @@ fn with_escapes(bytes: &[u8]) -> String {
             };
         }
     }
-    whole
+    whole.into()
 }
 
 /// The delimiter of the raw string that the offset `at` lies within, if there is one.

@@ -13,8 +13,8 @@ use unibin_directives::{Message, Severity};
 use unibin_toolchain::tools;
 
 use super::Build;
-use crate::openacc::{messages, with_large_stack};
 use crate::request::Argument;
+use crate::translator;
 
 const FIXED_FORM: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
 
@@ -133,16 +133,17 @@ impl Build<'_> {
             let symbols = tools::output(listing)?
                 .map_err(|said| tools::failure("flang found errors in this file", &said).within(name.display()))?;
             let targets = request.targets.unwrap_or_default();
-            let (text, messages) = with_large_stack(name.as_ref(), || fortran::translate(&source, &symbols, targets))?;
+            let (text, messages) =
+                translator::with_large_stack(name.as_ref(), || fortran::translate(&source, &symbols, targets))?;
             found.extend(messages);
             write(&copy, &text)?;
             // Flang warns that `use_device_ptr` is deprecated here, but `use_device_addr` needs a version of OpenMP
             // that it also warns about.
             flags.extend(text.contains("use_device_ptr").then(|| "-Wno-open-mp-usage".into()));
         }
-        messages::report(&found, request, path, |message| {
+        translator::report(&found, request, path, |message| {
             let (file, line) = source.locate(message.at);
-            messages::print_at(file.as_ref(), line, None, message);
+            translator::print_at(file.as_ref(), line, None, message);
         })?;
         flags.retain(|flag| flag != "-cpp");
         Ok([first, flags, searched, input].concat())

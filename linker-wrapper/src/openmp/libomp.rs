@@ -16,7 +16,7 @@ const RUN_TIME_NAMES: [&str; 2] = ["libomp.so.5", "libomp.so"];
 /// the native one. It must be searched first, because lld stops at the first libomp that it finds, even one for the
 /// wrong host.
 pub fn cross_folder(host: Host) -> Option<PathBuf> {
-    let folder = std::env::home_dir()?.join(".local/share/unibin").join(host.facts().triple);
+    let folder = tools::data_folder()?.join(host.facts().triple);
     (host != Host::NATIVE && folder.is_dir()).then_some(folder)
 }
 

@@ -6,8 +6,8 @@ use unibin_common::Error;
 use unibin_directives::c::doubtful_updates;
 
 use crate::line::Line;
-use crate::openacc::messages;
 use crate::request::Request;
+use crate::translator;
 
 /// Looks through the sources that a line compiles with OpenMP.
 pub fn warn_of_steps(line: &Line) -> Result<(), Error> {
@@ -21,7 +21,7 @@ pub fn warn_of_steps(line: &Line) -> Result<(), Error> {
     for path in sources.map(|argument| Path::new(&argument.words[0])).filter(|path| path.is_file()) {
         let bytes = std::fs::read(path).unwrap_or_default();
         for (number, message) in doubtful_updates(&String::from_utf8_lossy(&bytes), may_drop_steps) {
-            messages::print_at(path, number, None, &message);
+            translator::print_at(path, number, None, &message);
         }
     }
     Ok(())

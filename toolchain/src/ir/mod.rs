@@ -3,6 +3,7 @@
 mod device_library;
 mod lowering;
 mod main_thread;
+mod reductions;
 mod summary;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::reductions;
+
 /// A module's definitions, by name.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary(pub BTreeMap<String, Item>);
@@ -67,8 +69,7 @@ impl Summary {
                 is_inline: has(&["weak_odr", "linkonce_odr"]),
                 has_function_pointers: false,
                 is_allocated: kind == Kind::Variable && has(&["internal"]) && head.contains(" poison, align "),
-                has_wrong_tail: name.starts_with("_omp_reduction_inter_warp_copy_func")
-                    && copies_in_two_widths(lines.clone().take_while(|line| *line != "}")),
+                has_wrong_tail: reductions::has_wrong_tail(name, lines.clone().take_while(|line| *line != "}")),
                 uses: BTreeSet::new(),
             };
             let mut add = |line: &str| {
@@ -100,29 +101,6 @@ impl Summary {
         let all = self.0.values().flat_map(|item| &item.uses).map(String::as_str);
         all.filter(|name| !self.0.contains_key(*name) && !name.starts_with("llvm."))
     }
-}
-
-/// Whether a function reads one item of a list of pointers in pieces of different widths. Clang copies an item four bytes
-/// at a time, and then takes any bytes that are left from the item's start instead of its end.
-fn copies_in_two_widths<'a>(body: impl Iterator<Item = &'a str>) -> bool {
-    let (mut definitions, mut widths) = (BTreeMap::new(), BTreeMap::new());
-    for (value, instruction) in body.filter_map(|line| line.trim_start().split_once(" = ")) {
-        let instruction =
-            instruction.split(", align").next().unwrap_or_default().split(", !").next().unwrap_or_default();
-        definitions.insert(value, instruction);
-        let piece = ["load i8", "load i16", "load i32", "getelementptr i32"].into_iter().find_map(|start| {
-            Some((start.split(' ').next_back()?, instruction.strip_prefix(start)?.strip_prefix(", ptr ")?))
-        });
-        let Some((width, operands)) = piece else { continue };
-        let item =
-            operands.split(',').next().and_then(|pointer| definitions.get(pointer)?.strip_prefix("load ptr, ptr "));
-        // Unoptimised code works out the place in the list anew each time, so the instruction stands for its value.
-        let place = item.map(|place| definitions.get(place).copied().unwrap_or(place));
-        if place.is_some_and(|place| *widths.entry(place).or_insert(width) != width) {
-            return true;
-        }
-    }
-    false
 }
 
 /// If `line` starts a definition: its name, its kind, and the words that give its linkage.

@@ -19,6 +19,14 @@ use run::ask;
 pub use run::{Said, execute, failure, output};
 use versions::Version;
 
+/// The path of [`data_folder`] within the home folder.
+const DATA_FOLDER: &str = ".local/share/unibin";
+
+/// The folder for tools and libraries that the system's packages cannot supply.
+pub fn data_folder() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(DATA_FOLDER))
+}
+
 const INSTALL_CLANG: &str = "install it with `apt install clang-19 lld-19`, or name one in UNIBIN_CLANG";
 
 /// One clang, and the ptxas versions that go with some targets.

@@ -11,7 +11,7 @@ use unibin_format::{Sm, Suffix, Target};
 
 use unibin_common::environment::{path_list, variable};
 
-use super::{Tools, execute, matching, missing, run::ask};
+use super::{DATA_FOLDER, Tools, data_folder, execute, matching, missing, run::ask};
 use unibin_common::Error;
 use unibin_common::files::Scratch;
 
@@ -120,7 +120,7 @@ fn install_ptxas(sm: u32) -> String {
         100..=103 | 120 | 121 => ("cu12", "nvidia-cuda-nvcc-cu12==12.9.86"),
         _ => ("cu13", "nvidia-cuda-nvcc"),
     };
-    format!("run `pip install --target ~/.local/share/unibin/{folder} {wheel}`, or name a ptxas in UNIBIN_PTXAS")
+    format!("run `pip install --target ~/{DATA_FOLDER}/{folder} {wheel}`, or name a ptxas in UNIBIN_PTXAS")
 }
 
 fn find_assemblers(wanted: &[Sm], toolkit: Option<&Path>) -> Vec<Ptxas> {
@@ -148,8 +148,7 @@ fn usual_assemblers() -> Vec<PathBuf> {
             paths.extend(matching(Path::new(&root), "bin/ptxas"));
         }
         paths.extend(matching(Path::new("/usr/local"), "cuda*/bin/ptxas"));
-        paths
-            .extend(env::home_dir().iter().flat_map(|home| matching(home, ".local/share/unibin/*/nvidia/*/bin/ptxas")));
+        paths.extend(data_folder().iter().flat_map(|folder| matching(folder, "*/nvidia/*/bin/ptxas")));
         paths
     })
 }

@@ -4,8 +4,6 @@
 //! The host's preprocessed text serves every target. That works because the device support library has C's maths under
 //! its usual names, so a GPU needs none of clang's own headers.
 
-pub mod messages;
-
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -17,6 +15,7 @@ use unibin_format::Host;
 use unibin_toolchain::{depfile, tools};
 
 use crate::request::{Argument, Language, Request};
+use crate::translator;
 
 pub const NO_GPU: &str = "no GPU is named, so OpenACC's constructs will run on the CPU\n\
     help: add --offload-arch=portable, or name the targets; --offload-arch=cpu silences this";
@@ -53,15 +52,6 @@ pub struct Build<'a> {
 
 fn header(name: &str) -> &'static str {
     unibin::sdk::HEADERS.iter().find(|header| header.0 == name).expect("the loader has it").1
-}
-
-/// Runs a translator on a thread of its own, since it recurses as deep as the source at `path` nests.
-pub fn with_large_stack<T: Send>(path: &Path, translate: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, translate);
-        let thread = thread.map_err(Error::io("translate", path))?;
-        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
 }
 
 /// Points `LIBCLANG_PATH` at the compiler's own libclang, the only one that is sure to accept its preprocessed output.
@@ -279,8 +269,8 @@ impl<'a> Build<'a> {
         let targets = self.request.targets.unwrap_or(Targets { has_gpu: false, has_cpu: true });
         let options = Options { flags: &flags, targets, has_openmp: self.request.has_openmp, identity: &identity };
         let source = &*source;
-        let translation = with_large_stack(path, || source.translate(&options))??;
-        messages::report(&translation.messages, &self.request, path, |message| messages::print(source, message))?;
+        let translation = translator::with_large_stack(path, || source.translate(&options))??;
+        translator::report(&translation.messages, &self.request, path, |message| translator::print(source, message))?;
         // Macros from `-D` flags are still defined when the translated text is compiled, and must not be expanded a
         // second time.
         let defined = self

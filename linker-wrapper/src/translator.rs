@@ -1,4 +1,4 @@
-//! Showing the translator's messages as a compiler would.
+//! Running a translator of directives, and showing its messages as a compiler would.
 
 use std::path::Path;
 
@@ -8,6 +8,15 @@ use unibin_directives::{Message, Severity};
 use unibin_format::Printable;
 
 use crate::request::Request;
+
+/// Runs a translator on a thread of its own, since it recurses as deep as the source at `path` nests.
+pub fn with_large_stack<T: Send>(path: &Path, translate: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, translate);
+        let thread = thread.map_err(Error::io("translate", path))?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
 
 /// Calls `print` for each message that the user's flags ask to see. Fails if any message is an error. `path` is the
 /// source.
