@@ -74,9 +74,10 @@ fn generated_loops_compute_what_they_do_without_directives() {
 }
 
 #[test]
-#[ignore = "it takes about an hour"]
+#[ignore = "takes minutes"]
 fn many_more_generated_loops() {
-    (1..=10).for_each(|batch| compare(batch * 1000, 200));
+    // LLVM's optimiser takes far more than ten times as long for a file that is ten times as large.
+    (1..=50).for_each(|batch| compare(batch * 1000, 40));
 }
 
 #[test]
