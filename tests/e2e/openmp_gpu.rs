@@ -57,6 +57,30 @@ fn what_llvm_alone_gets_wrong_gives_the_right_answers() {
     }
 }
 
+fn compare(seed: u32) {
+    let case = Case::new();
+    let right = case.sh(&format!(
+        "'{}' {seed} >a.c; clang-19 -w a.c -o serial
+        linker-wrapper clang-19 -w -O2 -fopenmp --offload-arch=sm_70,gfx90a a.c -o app; ./serial",
+        env!("CARGO_BIN_EXE_generate-teams")
+    ));
+    for device in ["sm_80", GFX90A] {
+        let ran = case.try_on(&Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory"), "./app");
+        assert_eq!(ran.stdout, right, "seed {seed} on {device}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn generated_nests_of_parallel_constructs_print_what_they_print_without_openmp() {
+    (0..3).for_each(compare);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn many_more_generated_nests() {
+    (3..100).for_each(compare);
+}
+
 #[test]
 fn the_variables_for_teams_and_threads_are_caps() {
     let case = Case::new();
