@@ -99,22 +99,42 @@ fn a_variable_that_clang_shares_by_mistake_is_warned_of() {
 }
 
 #[test]
-fn a_reduction_whose_end_clang_would_lose_is_refused() {
+fn a_reduction_of_which_clang_would_lose_bytes_is_refused() {
     let case = Case::new();
-    let source = |variables: &str| {
-        format!(
-            "int main(int n, char **v) {{ {variables};\n#pragma omp target parallel for reduction(+: a, b)
-            for (int i = 0; i < n; i++) a[i % 3] += *v[i], b++;\nreturn a[1] + b; }}"
-        )
-    };
-    case.write("five.c", source("char a[5] = {0}, b = 0")).write("long.c", source("short a[301] = {0}, b = 0"));
-    case.write("fine.c", source("char a[8] = {0}; short b = 0"));
-    for flags in ["-O0 --offload-arch=sm_70", "-O2 --offload-arch=gfx90a"] {
-        let build = format!("linker-wrapper clang-19 -fopenmp {flags}");
-        for file in ["five.c", "long.c"] {
-            case.fails(&Machine::bare(), &format!("{build} {file}"), &["a multiple of 4 bytes"]);
+    case.write(
+        "a.c",
+        "struct pair { char x, y; };\n#pragma omp declare reduction(+: struct pair: omp_out.y += omp_in.y)
+        int main(void) { TYPE a LENGTH = {0}; char b = 0;\n#pragma omp target parallel for reduction(+: a, b)
+        for (int i = 0; i < 9; i++) ++*(char *)&a, b++;\nreturn *(char *)&a + b; }",
+    );
+    let arrays = [("char", "[5]"), ("short", "[301]"), ("char", "[2]"), ("char", "[1]"), ("short", "[1]")];
+    for (compiler, flags) in [
+        ("clang-19".into(), "-O0 --offload-arch=sm_70"),
+        ("clang-19".into(), "-O2 -g --offload-arch=gfx90a"),
+        (clang_22(), "-O2 --offload-arch=sm_70"),
+    ] {
+        for (kind, length) in arrays.into_iter().chain([("_Float16", ""), ("struct pair", "")]) {
+            let build = format!("linker-wrapper {compiler} -fopenmp {flags} '-DTYPE={kind}' '-DLENGTH={length}' a.c");
+            case.fails(&Machine::bare(), &build, &["a multiple of 4 bytes"]);
         }
-        case.sh(&format!("{build} fine.c"));
+    }
+}
+
+#[test]
+fn small_integers_and_loosely_aligned_arrays_are_reduced() {
+    let case = Case::new();
+    case.write(
+        "a.c",
+        "int main(void) { char bytes[8] = {0}, byte = 0; short shorts[6] = {0}, half = 0; int ints[3] = {0}; _Bool any = 0;
+        #pragma omp target parallel for reduction(+: byte, bytes, half, shorts, ints) reduction(||: any)
+        for (int i = 0; i < 96; i++) byte++, bytes[i % 8]++, half++, shorts[i % 6]++, ints[i % 3]++, any = any || i == 70;
+        return byte == 96 && bytes[7] == 12 && half == 96 && shorts[5] == 16 && ints[2] == 32 && any ? 42 : 1; }",
+    );
+    for level in ["-O0", "-O2"] {
+        case.sh(&format!("linker-wrapper clang-19 -fopenmp {level} --offload-arch=sm_70,gfx90a a.c -o app"));
+        for device in ["sm_80", GFX90A] {
+            case.passes(&Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory"), "./app");
+        }
     }
 }
 

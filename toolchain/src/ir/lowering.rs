@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use unibin_format::Target;
 
+use super::reductions;
+
 /// LLVM's intrinsics that become calls to `__unibin_NAME` in `library/math.c`.
 const INTRINSICS: &str = "acos asin atan atan2 cos cosh exp exp10 exp2 ldexp llrint llround log log10 log2 lrint lround \
     nearbyint pow powi sin sinh tan tanh";
@@ -114,11 +116,14 @@ fn with_aligned_bytes(line: &str) -> Option<String> {
 /// Returns the IR `text` with all these replacements made, or `None` if it needs none.
 pub fn lowered(text: &str, target: &Target) -> Option<String> {
     let (mut added, mut lines, mut renamed, mut has_changed) = (Additions::default(), Vec::new(), Vec::new(), false);
+    let has_reductions = reductions::are_in(text);
     for line in text.lines() {
         let intrinsic = added.define_intrinsic(line);
         renamed.extend(intrinsic.as_ref().and_then(|_| line.split_once("@llvm.")?.1.split_inclusive('(').next()));
         let changed = intrinsic.or_else(|| added.call_for_remainder(line)).or_else(|| with_aligned_malloc(line));
-        let changed = changed.or_else(|| with_aligned_bytes(line)).or_else(|| match target {
+        let changed = changed.or_else(|| with_aligned_bytes(line));
+        let changed = changed.or_else(|| reductions::with_aligned_variable(line).filter(|_| has_reductions));
+        let changed = changed.or_else(|| match target {
             Target::Amd(gfx) => with_version_6(line).filter(|_| gfx.is_generic()),
             _ => added.fence_around(line),
         });

@@ -29,8 +29,8 @@ pub struct Item {
     pub has_function_pointers: bool,
     /// Whether it is a local variable under `omp allocate` that clang has turned into one global for all threads.
     pub is_allocated: bool,
-    /// Whether it is the part of a reduction that copies between warps, and gets the end of an array or a struct wrong.
-    pub has_wrong_tail: bool,
+    /// Whether it is a part of a reduction that clang has got wrong.
+    pub is_wrong_reduction: bool,
     pub uses: BTreeSet<String>,
 }
 
@@ -69,7 +69,7 @@ impl Summary {
                 is_inline: has(&["weak_odr", "linkonce_odr"]),
                 has_function_pointers: false,
                 is_allocated: kind == Kind::Variable && has(&["internal"]) && head.contains(" poison, align "),
-                has_wrong_tail: reductions::has_wrong_tail(name, lines.clone().take_while(|line| *line != "}")),
+                is_wrong_reduction: reductions::loses_a_piece(name, lines.clone().take_while(|line| *line != "}")),
                 uses: BTreeSet::new(),
             };
             let mut add = |line: &str| {

@@ -44,9 +44,10 @@ pub fn link(plan: &Plan<'_>, bench: &Workbench<'_>) -> Result<Vec<PathBuf>, Erro
         );
     }
     for (module, origin) in modules.iter().zip(&origins) {
-        if module.summary.0.values().any(|item| item.has_wrong_tail) {
-            let cause = "on a GPU, clang gets a reduction wrong unless its variable has 1, 2 or a multiple of 4 bytes";
-            let help = "lengthen the array or the struct to a multiple of 4 bytes, or use `int`";
+        if module.summary.0.values().any(|item| item.is_wrong_reduction) {
+            let cause =
+                "on a GPU, clang gets a reduction wrong unless its variable is an integer or has a multiple of 4 bytes";
+            let help = "lengthen the array or the struct to a multiple of 4 bytes, or use `int` or `float`";
             return Err(Error::new(ErrorKind::Compile, cause).within(origin).help(help));
         }
         for (name, _) in module.summary.0.iter().filter(|(_, item)| item.is_allocated) {
