@@ -47,9 +47,15 @@ fn limits_heaps_and_maths_work_on_every_gpu() {
 
 #[test]
 fn what_llvm_alone_gets_wrong_gives_the_right_answers() {
-    for source in
-        ["after_nested.c", "nested_levels.c", "nested_reduction.c", "orphaned.c", "small_teams.c", "small_blocks.c"]
-    {
+    for source in [
+        "after_nested.c",
+        "nested_levels.c",
+        "nested_reduction.c",
+        "orphaned.c",
+        "small_teams.c",
+        "small_blocks.c",
+        "load_then_store.c",
+    ] {
         let case = built(source, "--offload-arch=sm_70,gfx90a");
         for device in ["sm_80", GFX90A] {
             case.passes(&Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory"), "./app");

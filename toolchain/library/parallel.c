@@ -41,6 +41,12 @@ __attribute__((always_inline)) int32_t __unibin_parallel_num_threads(int32_t con
     return condition ? threads : 1;
 }
 
+/* Only the guards around stores in sequential code call this, and they need a barrier first: see `ir/guards.rs`. */
+uint32_t __kmpc_get_hardware_thread_id_in_block(void) {
+    __kmpc_barrier_simple_spmd(NULL, 0);
+    return (uint32_t)THREAD();
+}
+
 /* Only the outermost region can be active, and it is not if it has one thread. */
 int omp_get_active_level(void) { return omp_get_team_size(1) > 1; }
 int omp_in_parallel(void) { return omp_get_active_level(); }

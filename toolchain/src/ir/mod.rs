@@ -1,6 +1,7 @@
 //! LLVM IR as text: what a module defines and uses, and the changes that a GPU's back end needs.
 
 mod device_library;
+mod guards;
 mod lowering;
 mod main_thread;
 mod reductions;
@@ -30,8 +31,8 @@ pub struct Module {
 
 /// Returns the IR `text` with the changes that the back end for `target` needs, or `None` if it needs none.
 pub fn adapted(text: &str, target: &Target) -> Option<String> {
-    let with_room = main_thread::with_room(text, target);
-    lowering::lowered(with_room.as_deref().unwrap_or(text), target).or(with_room)
+    let changes = [main_thread::with_room, guards::with_other_calls_replaced, lowering::lowered];
+    changes.iter().fold(None, |so_far, change| change(so_far.as_deref().unwrap_or(text), target).or(so_far))
 }
 
 /// `text` without the attributes that tie its functions to one processor, or that keep them from being inlined.
