@@ -63,6 +63,25 @@ fn what_llvm_alone_gets_wrong_gives_the_right_answers() {
     }
 }
 
+#[test]
+fn debug_information_changes_no_answer_and_what_clang_has_optimised_alone_gets_a_warning() {
+    let case = built("load_then_store.c", "-g -fno-builtin --offload-arch=sm_70,gfx90a");
+    for device in ["sm_80", GFX90A] {
+        case.passes(&Machine::of(device).with("OMP_TARGET_OFFLOAD", "mandatory"), "./app");
+    }
+    let link = |compiler: &str| {
+        case.sh(&format!(
+            "{compiler} -O2 -fopenmp --offload-arch=gfx90a -nogpulib -c $P/openmp/load_then_store.c -o a.o
+            linker-wrapper clang-19 -fopenmp a.o -o app 2>&1"
+        ))
+    };
+    assert_eq!(link("linker-wrapper clang-19 -g"), "");
+    assert!(link("clang-19 -g").contains("a.o may give wrong answers on a GPU: with -g"));
+    assert!(link("clang-19").contains("every thread do a copy"));
+    // The guards that clang has made still get their barrier.
+    case.passes(&Machine::of(GFX90A), "./app tickets");
+}
+
 fn compare(seed: u32) {
     let case = Case::new();
     let right = case.sh(&format!(

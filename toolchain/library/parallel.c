@@ -41,7 +41,8 @@ __attribute__((always_inline)) int32_t __unibin_parallel_num_threads(int32_t con
     return condition ? threads : 1;
 }
 
-/* Only the guards around stores in sequential code call this, and they need a barrier first: see `ir/guards.rs`. */
+/* The optimiser's guards around stores call this, and they need a barrier first. `ir/guards.rs` removes the calls that
+ * not all of a team's threads would reach. */
 uint32_t __kmpc_get_hardware_thread_id_in_block(void) {
     __kmpc_barrier_simple_spmd(NULL, 0);
     return (uint32_t)THREAD();

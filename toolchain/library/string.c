@@ -1,9 +1,12 @@
 /* <string.h>, and the little of <stdlib.h> that needs no operating system. */
 #define BYTES(pointer) ((const unsigned char *)(pointer))
 
-WEAK void *memcpy(void *to, const void *from, size_t size) { return __builtin_memcpy(to, from, size); }
-WEAK void *memmove(void *to, const void *from, size_t size) { return __builtin_memmove(to, from, size); }
-WEAK void *memset(void *to, int byte, size_t size) { return __builtin_memset(to, byte, size); }
+/* Marks a copy as one that only one thread may do, as `ir/guards.rs` does in a program's own code. */
+static void mark(void) { __asm__ volatile(""); }
+
+WEAK void *memcpy(void *to, const void *from, size_t size) { return mark(), __builtin_memcpy(to, from, size); }
+WEAK void *memmove(void *to, const void *from, size_t size) { return mark(), __builtin_memmove(to, from, size); }
+WEAK void *memset(void *to, int byte, size_t size) { return mark(), __builtin_memset(to, byte, size); }
 
 WEAK int memcmp(const void *a, const void *b, size_t size) {
     for (size_t i = 0; i < size; i++)

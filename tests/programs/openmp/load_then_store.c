@@ -1,4 +1,4 @@
-/* A team's sequential code loads a variable and then stores to it. No thread may get the new value from that load. */
+/* Code that loads a variable and then stores to it, in one thread at a time. No other thread may come in between. */
 #include "check.h"
 
 enum { ROUNDS = 8, THREADS = 128 };
@@ -29,4 +29,39 @@ static void tickets(void) {
     EXPECT(wrong[1] == 0);
 }
 
-SCENES(SCENE(tickets))
+struct block {
+    int values[16];
+};
+
+static void copies(void) {
+    struct block pair[2] = {{{1}}, {{2}}};
+    int seen[ROUNDS][THREADS];
+#pragma omp target teams num_teams(1) map(pair, seen)
+    for (int round = 0; round < ROUNDS; round++) {
+        struct block first = pair[0];
+        pair[0] = pair[1], pair[1] = first;
+#pragma omp parallel for
+        for (int i = 0; i < THREADS; i++) seen[round][i] = pair[0].values[0] * 10 + pair[1].values[0];
+    }
+    for (int round = 0; round < ROUNDS; round++)
+        for (int i = 0; i < THREADS; i++) EXPECT(seen[round][i] == (round % 2 ? 12 : 21));
+
+    int row[] = {1, 2, 3, 4, 5, 6, 7, 8};
+#pragma omp target teams num_teams(1) map(row, seen)
+    {
+        memmove(row, row + 1, 7 * sizeof *row);
+#pragma omp parallel for
+        for (int i = 0; i < THREADS; i++) seen[0][i] = row[0];
+    }
+    EXPECT(row[0] == 2 && seen[0][THREADS - 1] == 2);
+}
+
+static void critical(void) {
+    int count = 0;
+#pragma omp target parallel num_threads(5) map(count)
+#pragma omp critical
+    count++;
+    EXPECT(count == 5);
+}
+
+SCENES(SCENE(tickets), SCENE(copies), SCENE(critical))

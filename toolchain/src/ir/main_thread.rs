@@ -16,6 +16,17 @@ const AMD_LIMIT: &str = "\"amdgpu-flat-work-group-size\"=\"";
 const NVIDIA_ANNOTATION: &str = "!\"maxntidx\", i32 ";
 const NVIDIA_LIMIT: &str = "\"nvvm.maxntid\"=\"";
 
+const GENERIC: &str = "i8 1";
+/// The mode of a generic kernel that the optimiser has converted, so that all threads run its sequential code.
+pub const CONVERTED: &str = "i8 3";
+
+/// If `line` has a kernel's settings, returns its name and its mode.
+pub fn mode(line: &str) -> Option<(&str, &str)> {
+    let (name, settings) = line.strip_prefix('@')?.split_once("_kernel_environment")?;
+    // The settings start with two flags.
+    Some((name.trim_start_matches('"'), settings.split_once("{ i8 ")?.1.split(", ").nth(2)?))
+}
+
 /// Gives each of `regions` teams of one thread.
 pub fn with_one_thread(listing: &str, regions: &BTreeSet<String>) -> String {
     let limited = |line: &str| {
@@ -45,14 +56,8 @@ pub fn built_for_one_thread(listing: &str, regions: &BTreeSet<String>) -> String
 /// Raises the small limits of generic-mode regions by one warp. `None` if no limit needs it.
 pub fn with_room(listing: &str, target: &Target) -> Option<String> {
     let warp = if let Target::Amd(gfx) = target { gfx.wave_size() } else { 32 };
-    // A kernel's settings start with two flags, and then its mode.
-    let kernel_if_generic = |line| {
-        let (name, settings) = str::split_once(line, "_kernel_environment")?;
-        let mode = settings.split_once("{ i8 ")?.1.split(", ").nth(2)?;
-        (mode == "i8 1").then(|| name.trim_start_matches(['@', '"']))
-    };
-    let kernels: BTreeSet<_> =
-        listing.lines().filter(|line| line.starts_with('@')).filter_map(kernel_if_generic).collect();
+    let generic = listing.lines().filter_map(mode).filter(|&(_, mode)| mode == GENERIC);
+    let kernels = BTreeSet::from_iter(generic.map(|(name, _)| name));
     let names_one = |line: &str| line.split(['@', '"', '(', ',']).any(|word| kernels.contains(word));
     let groups_of = |is_wanted: &dyn Fn(&str) -> bool| {
         let definitions = listing.lines().filter(|line| line.starts_with("define ") && is_wanted(line));

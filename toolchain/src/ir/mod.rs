@@ -27,12 +27,25 @@ pub struct Module {
     /// A hash of its contents and its target, for cache keys.
     pub key: Digest,
     pub summary: Summary,
+    /// Why its code may be wrong, if clang has optimised it without the flags that the wrapper adds.
+    pub doubt: Option<String>,
 }
 
 /// Returns the IR `text` with the changes that the back end for `target` needs, or `None` if it needs none.
 pub fn adapted(text: &str, target: &Target) -> Option<String> {
-    let changes = [main_thread::with_room, guards::with_other_calls_replaced, lowering::lowered];
+    let changes =
+        [main_thread::with_room, guards::with_other_calls_replaced, guards::with_copies_marked, lowering::lowered];
     changes.iter().fold(None, |so_far, change| change(so_far.as_deref().unwrap_or(text), target).or(so_far))
+}
+
+/// Finds what clang may have got wrong in the adapted IR `text`, and the link can no longer mend.
+fn doubt(text: &str) -> Option<&'static str> {
+    let is_debug_copy = |line: &str| line.contains("_debug__\"") && line.contains("DISPFlagOptimized");
+    if text.lines().any(is_debug_copy) {
+        Some("with -g, clang's optimiser assumes that no other thread changes a region's variables")
+    } else {
+        guards::marks_come_too_late(text).then_some("clang may have let every thread do a copy that only one should do")
+    }
 }
 
 /// `text` without the attributes that tie its functions to one processor, or that keep them from being inlined.
@@ -59,8 +72,8 @@ pub fn modules(paths: &[&Path], target: &Target, bench: &Workbench<'_>) -> Resul
 }
 
 fn some_modules(paths: &[&Path], target: &Target, bench: &Workbench<'_>) -> Result<Vec<Module>, Error> {
-    /// A summary, and the text if it has been changed.
-    type Entry = (Summary, Option<String>);
+    /// A summary, a doubt, and the text if it has been changed.
+    type Entry = (Summary, Option<String>, Option<String>);
     let (mut llvm_dis, mut found) = (bench.tools.llvm("llvm-dis")?, Vec::new());
     for &path in paths {
         let bytes = files::map(path)?;
@@ -80,13 +93,14 @@ fn some_modules(paths: &[&Path], target: &Target, bench: &Workbench<'_>) -> Resu
             let text = read(&listing)?;
             let _ = std::fs::remove_file(&listing);
             let changed = adapted(&text, target);
-            let entry = (Summary::of(changed.as_deref().unwrap_or(&text)), changed);
+            let latest = changed.as_deref().unwrap_or(&text);
+            let entry = (Summary::of(latest), doubt(latest).map(String::from), changed);
             bench.cache.put(&key, &rmp_serde::to_vec(&entry).expect("a summary is plain data"));
             Ok::<_, Error>(entry)
         };
-        let (summary, changed) = entry.map_or_else(examine, Ok)?;
+        let (summary, doubt, changed) = entry.map_or_else(examine, Ok)?;
         let path = changed.map_or_else(|| Ok(path.to_owned()), |text| bench.write("ll", text.as_bytes()))?;
-        modules.push(Module { path, key, summary });
+        modules.push(Module { path, key, summary, doubt });
     }
     bench.progress.inc(1);
     Ok(modules)

@@ -50,6 +50,11 @@ pub fn link(plan: &Plan<'_>, bench: &Workbench<'_>) -> Result<Vec<PathBuf>, Erro
             let help = "lengthen the array or the struct to a multiple of 4 bytes, or use `int` or `float`";
             return Err(Error::new(ErrorKind::Compile, cause).within(origin).help(help));
         }
+        if let Some(doubt) = &module.doubt {
+            bench.warn(&format!(
+                "{origin} may give wrong answers on a GPU: {doubt}\nhelp: compile it with linker-wrapper in front of clang"
+            ));
+        }
         for (name, _) in module.summary.0.iter().filter(|(_, item)| item.is_allocated) {
             bench.warn(&format!(
                 "{origin}: clang makes one `{}` for all threads of a GPU, since it is under `omp allocate`\n\
