@@ -208,13 +208,13 @@ fn gpu_flags(words: &[OsString], targets: &[Target]) -> Vec<String> {
     if words.iter().any(|word| word.as_bytes().starts_with(b"-fcf-protection")) {
         flags.extend(["-Xarch_device", "-fcf-protection=none"].map(String::from));
     }
-    // The link does this optimisation, once it has made it safe.
-    flags.extend(["-Xarch_device", "-mllvm=-openmp-opt-disable-spmdization"].map(String::from));
+    // Kernels are converted to SPMD mode at the link, once `toolchain/src/ir/guards.rs` has made that safe.
+    let mut for_gpus = vec!["-mllvm=-openmp-opt-disable-spmdization"];
     // With fuller debug information, clang makes a region's shared variables `restrict`, and moves them past barriers.
-    if words.iter().rfind(|word| word.as_bytes().starts_with(b"-g")).is_some_and(|flag| flag != "-g0") {
-        flags.extend(
-            [NVIDIA, AMD].iter().flat_map(|gpu| [format!("-Xopenmp-target={gpu}"), "-gline-tables-only".into()]),
-        );
+    let may_ask_for_it = |word: &OsString| word == "--debug" || word.as_bytes().starts_with(b"-g") && word != "-g0";
+    for_gpus.extend(words.iter().any(may_ask_for_it).then_some("-gline-tables-only"));
+    for flag in for_gpus {
+        flags.extend([NVIDIA, AMD].iter().flat_map(|gpu| [format!("-Xopenmp-target={gpu}"), flag.into()]));
     }
     flags
 }
@@ -371,7 +371,8 @@ fn each_triple_gets_its_own_architectures() {
         "-fopenmp --start -fopenmp-targets=nvptx64-nvidia-cuda,x86_64 -Xopenmp-target=nvptx64-nvidia-cuda \
          --offload-arch=sm_70 -Xopenmp-target=x86_64 --offload-arch=x86-64 -Xarch_x86-64 -march=x86-64 \
          -foffload-lto -nogpulib --cuda-feature=+ptx63 -mcode-object-version=5 \
-         -Xarch_device -mllvm=-openmp-opt-disable-spmdization \
+         -Xopenmp-target=nvptx64-nvidia-cuda -mllvm=-openmp-opt-disable-spmdization \
+         -Xopenmp-target=amdgcn-amd-amdhsa -mllvm=-openmp-opt-disable-spmdization \
          -Xclang -record-command-line -Xclang unibin -march=x86-64 --end"
     );
 }

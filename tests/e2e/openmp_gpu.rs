@@ -75,7 +75,9 @@ fn debug_information_changes_no_answer_and_what_clang_has_optimised_alone_gets_a
             linker-wrapper clang-19 -fopenmp a.o -o app 2>&1"
         ))
     };
-    assert_eq!(link("linker-wrapper clang-19 -g"), "");
+    for flags in ["-g", "--debug", "-g -Xarch_host -g0"] {
+        assert_eq!(link(&format!("linker-wrapper clang-19 {flags}")), "", "{flags}");
+    }
     assert!(link("clang-19 -g").contains("a.o may give wrong answers on a GPU: with -g"));
     assert!(link("clang-19").contains("every thread do a copy"));
     // The guards that clang has made still get their barrier.

@@ -1,12 +1,14 @@
 //! Making it safe for all of a team's threads to run a region's sequential code.
 //!
-//! LLVM's optimiser converts a kernel to work in that way, since it is faster. It puts a guard around each store:
-//! `if (thread == 0) store; barrier`. That has two faults:
+//! LLVM's pass OpenMPOpt converts a kernel to work in that way, which it calls SPMD mode, since that is faster. It puts a
+//! guard around each store: `if (thread == 0) store; barrier`. That has two faults:
 //!
-//! - There is no barrier before the store, so a slow thread may load the new value where it should get the old one.
-//! - A copy of a whole block, such as a struct, gets no guard at all.
+//! - There is no barrier before the store, so a slow thread may load the new value where it should get the old one. We
+//!   add that barrier.
+//! - A copy of a whole block, such as a struct, gets no guard at all. We keep such a kernel from being converted.
 //!
-//! The wrapper tells clang to leave the conversion to the link, so that the changes here come before it.
+//! The wrapper tells clang to leave the conversion to the link, so that the changes here come before it. Flang is not
+//! told, since its regions with sequential code get one thread in each team.
 
 use std::collections::BTreeSet;
 
@@ -96,10 +98,13 @@ pub fn with_copies_marked(text: &str, _: &Target) -> Option<String> {
     (result.len() > text.len()).then_some(result)
 }
 
-/// Whether clang has converted a kernel already, in a file that has parallel regions and a marked copy.
+/// Whether clang, and not flang, has converted a kernel already, in a file that has parallel regions and a marked copy
+/// outside them.
 pub fn marks_come_too_late(text: &str) -> bool {
     let is_converted = |line| main_thread::mode(line).is_some_and(|(_, mode)| mode == main_thread::CONVERTED);
-    [PREVENTS_CONVERSION, "@__kmpc_parallel_", "clang version"].iter().all(|words| text.contains(words))
+    let is_parallel = |line: &str| line.starts_with("define ") && line.contains("_omp_outlined");
+    ["@__kmpc_parallel_", "clang version"].iter().all(|words| text.contains(words))
+        && functions(text).any(|function| function.contains(PREVENTS_CONVERSION) && !function.lines().any(is_parallel))
         && text.lines().any(is_converted)
 }
 

@@ -40,8 +40,8 @@ pub fn adapted(text: &str, target: &Target) -> Option<String> {
 
 /// Finds what clang may have got wrong in the adapted IR `text`, and the link can no longer mend.
 fn doubt(text: &str) -> Option<&'static str> {
-    let is_debug_copy = |line: &str| line.contains("_debug__\"") && line.contains("DISPFlagOptimized");
-    if text.lines().any(is_debug_copy) {
+    let is_optimised_with_debug_info = |line: &str| line.contains("_debug__\"") && line.contains("DISPFlagOptimized");
+    if text.lines().any(is_optimised_with_debug_info) {
         Some("with -g, clang's optimiser assumes that no other thread changes a region's variables")
     } else {
         guards::marks_come_too_late(text).then_some("clang may have let every thread do a copy that only one should do")
