@@ -99,7 +99,8 @@ fn compare(seed: u32) {
 
 #[test]
 fn generated_nests_of_parallel_constructs_print_what_they_print_without_openmp() {
-    (0..3).for_each(compare);
+    // With the last seed, a store gets its guard inside a function that is not inlined.
+    [0, 1, 2, 23].into_iter().for_each(compare);
 }
 
 #[test]

@@ -16,6 +16,9 @@ use unibin_format::Target;
 
 use super::main_thread;
 
+/// The flag that a module of OpenMP code has.
+const IS_OPENMP: &str = "!\"openmp-device\"";
+
 /// A guard starts with this call, and `library/parallel.c` makes it a barrier.
 const STARTS_GUARD: &str = "@__kmpc_get_hardware_thread_id_in_block()";
 /// The barrier at the end of a guard. It is given the result of the call at the start.
@@ -62,6 +65,13 @@ pub fn with_other_calls_replaced(text: &str, target: &Target) -> Option<String> 
     Some(result)
 }
 
+/// Returns the OpenMP IR `text` without its promises, on AMD, that a function never needs the thread's number. The link
+/// may put a guard into any function. `None` if there is no such promise.
+pub fn with_thread_number_passed(text: &str, _: &Target) -> Option<String> {
+    const PROMISE: &str = " \"amdgpu-no-workitem-id-x\"";
+    (text.contains(IS_OPENMP) && text.contains(PROMISE)).then(|| text.replace(PROMISE, ""))
+}
+
 /// The values in `function` that plainly point into the thread's own stack.
 fn pointers_to_stack(function: &str) -> BTreeSet<&str> {
     let mut found = BTreeSet::new();
@@ -81,7 +91,7 @@ fn pointers_to_stack(function: &str) -> BTreeSet<&str> {
 /// Returns the IR `text` with each copy to memory that threads may share marked, so that it prevents the conversion.
 /// `None` if it has no such copy, or is not OpenMP code.
 pub fn with_copies_marked(text: &str, _: &Target) -> Option<String> {
-    if !text.contains("!\"openmp-device\"") || !COPIES.iter().any(|copy| text.contains(copy)) {
+    if !text.contains(IS_OPENMP) || !COPIES.iter().any(|copy| text.contains(copy)) {
         return None;
     }
     let mut result = String::new();

@@ -33,8 +33,13 @@ pub struct Module {
 
 /// Returns the IR `text` with the changes that the back end for `target` needs, or `None` if it needs none.
 pub fn adapted(text: &str, target: &Target) -> Option<String> {
-    let changes =
-        [main_thread::with_room, guards::with_other_calls_replaced, guards::with_copies_marked, lowering::lowered];
+    let changes = [
+        main_thread::with_room,
+        guards::with_other_calls_replaced,
+        guards::with_thread_number_passed,
+        guards::with_copies_marked,
+        lowering::lowered,
+    ];
     changes.iter().fold(None, |so_far, change| change(so_far.as_deref().unwrap_or(text), target).or(so_far))
 }
 
